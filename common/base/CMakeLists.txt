@@ -1,0 +1,3 @@
+add_library(dscuda_base STATIC notice.cpp)
+target_link_libraries(dscuda_base PUBLIC fmt::fmt Threads::Threads)
+target_compile_definitions(dscuda_base PUBLIC DSCUDA_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,39 @@
+// How a client asks a daemon for a server. Each request makes its own ZeroMQ context and leaves no
+// thread or socket behind. Failures are Errors that name the server, the cause and the next step.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/control/gpu_description.h"
+#include "common/servers/server_list.h"
+#include "common/transport/lane.h"
+
+namespace dscuda {
+
+constexpr unsigned kMaxLanes = 16;
+
+// All GPUs of the node that `server` names.
+std::vector<GpuDescription> describe_node(const ServerName& server);
+
+// Shared by all servers of one program, so that an admin sees one job.
+struct JobIdentity {
+  std::string id;
+  std::string program;
+
+  static JobIdentity of_this_process();
+};
+
+// The right to one fresh dscudasvr.
+class JobTicket {
+ public:
+  virtual ~JobTicket() = default;
+
+  // Each index below kMaxLanes opens once, at any time and from any thread. Lane 0 comes first.
+  virtual Lane open_lane(unsigned index) const = 0;
+};
+
+std::unique_ptr<JobTicket> admit_job(const ServerName& server, const JobIdentity& job);
+
+}  // namespace dscuda

@@ -1,0 +1,40 @@
+// A dscudasvr's end of the local socket to the daemon that started it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "common/base/unique_fd.h"
+#include "common/control/gpu_description.h"
+#include "common/transport/lane.h"
+
+namespace dscuda {
+
+struct JobAssignment {
+  std::string job_id;
+  std::string module_cache_dir;  // Private to the job's user.
+  std::uint64_t module_cache_bytes = 0;
+};
+
+class DaemonLink {
+ public:
+  explicit DaemonLink(UniqueFd socket);
+  ~DaemonLink();
+
+  // A server says one of these first. `gpu_count` is the whole node's.
+  void announce_ready(const GpuDescription& gpu, unsigned gpu_count);
+  void announce_failure(const std::string& why);
+
+  // Sleeps while the server is warm. Throws an Error when the daemon has gone.
+  JobAssignment await_job();
+
+  // Waits for the client to open this lane; throws an Error after 10 seconds. Thread-safe.
+  Lane take_lane(unsigned index);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dscuda

@@ -1,0 +1,7 @@
+set(CAPNPC_SRC_PREFIX ${PROJECT_SOURCE_DIR})
+set(CAPNPC_OUTPUT_DIR ${DSCUDA_GENERATED_DIR})
+file(MAKE_DIRECTORY ${CAPNPC_OUTPUT_DIR})
+file(GLOB schemas CONFIGURE_DEPENDS *.capnp)
+capnp_generate_cpp(sources headers ${schemas})
+add_library(dscuda_schema STATIC ${sources})
+target_link_libraries(dscuda_schema PUBLIC CapnProto::capnp)

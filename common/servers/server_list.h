@@ -1,0 +1,36 @@
+// The syntax of DSCUDA_SERVER and DSCUDA_SERVER_CONF.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dscuda {
+
+constexpr std::uint16_t kDefaultPort = 65432;
+constexpr std::size_t kMaxVirtualGpus = 64;
+
+// HOST[@PORT][:GPU], or `auto`.
+struct ServerName {
+  std::string host;  // Without brackets. Empty for `auto`.
+  std::uint16_t port = kDefaultPort;
+  unsigned gpu = 0;
+
+  bool is_auto() const { return host.empty(); }
+  std::string text() const;  // As a user would write it, such as "lab3:0".
+  bool operator==(const ServerName&) const = default;
+};
+
+// The servers behind one virtual GPU: `,` separates replicas, and `+` the members of one replica.
+struct VirtualGpuSpec {
+  std::vector<std::vector<ServerName>> replicas;
+};
+
+// Throws an Error that names `source`, the position and the cause.
+std::vector<VirtualGpuSpec> parse_server_list(std::string_view text, std::string_view source);
+
+// Reads the file in DSCUDA_SERVER_CONF, else DSCUDA_SERVER. Empty when neither names a server.
+std::vector<VirtualGpuSpec> configured_servers();
+
+}  // namespace dscuda
