@@ -1,0 +1,2 @@
+add_library(dscuda_loader_environment STATIC environment.cpp)
+target_link_libraries(dscuda_loader_environment PRIVATE dscuda_base)
