@@ -19,7 +19,7 @@ CUcontext current_context();
 // The device that this thread uses whenever it has no current context.
 void prefer_device(CUdevice device);
 
-// Starts the current context again if it is a primary context that was reset, and says whether it was.
+// If the current context is a primary one, makes sure that it is running and returns true.
 bool restart_current_context() noexcept;
 
 }  // namespace dscuda::client::runtime

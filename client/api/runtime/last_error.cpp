@@ -1,7 +1,5 @@
 #include "client/api/runtime/last_error.h"
 
-#include <cuda_runtime_api.h>
-
 #include <utility>
 
 #include "client/core/boundary.h"

@@ -4,7 +4,7 @@
 // returns them from every later call, and they are recorded afresh each time.
 #pragma once
 
-#include <driver_types.h>
+#include <cuda_runtime_api.h>
 
 namespace dscuda::client::runtime {
 
