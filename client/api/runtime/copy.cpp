@@ -34,8 +34,10 @@ CUresult submit(const LinearCopy& copy, Order stream) {
   fail(cudaErrorInvalidMemcpyDirection);
 }
 
+bool is_empty(cudaExtent extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
+
 CUresult submit(const CUDA_MEMCPY3D& copy, Order stream) {
-  if (copy.WidthInBytes == 0 || copy.Height == 0 || copy.Depth == 0) return CUDA_SUCCESS;
+  if (is_empty({copy.WidthInBytes, copy.Height, copy.Depth})) return CUDA_SUCCESS;
   return stream ? cuMemcpy3DAsync(&copy, *stream) : cuMemcpy3D(&copy);
 }
 
@@ -43,13 +45,16 @@ cudaError_t copy_linear(const LinearCopy& copy, Order stream) {
   return in_context([&] { return copy.size == 0 ? CUDA_SUCCESS : submit(copy, stream); });
 }
 
-// All devices share one address space, so the pointers already say which devices take part.
 cudaError_t copy_peer(void* destination, int destination_device, const void* source, int source_device,
                       size_t size, Order stream) {
   return in_context([&] {
-    device_at(destination_device);
-    device_at(source_device);
-    return size == 0 ? CUDA_SUCCESS : submit({destination, source, size, cudaMemcpyDeviceToDevice}, stream);
+    CUcontext to_context = primary_context(device_at(destination_device));
+    CUcontext from_context = primary_context(device_at(source_device));
+    const CUdeviceptr to = address_of(destination);
+    const CUdeviceptr from = address_of(source);
+    if (size == 0) return CUDA_SUCCESS;
+    return stream ? cuMemcpyPeerAsync(to, to_context, from, from_context, size, *stream)
+                  : cuMemcpyPeer(to, to_context, from, from_context, size);
   });
 }
 
@@ -76,11 +81,14 @@ cudaError_t copy_3d(const cudaMemcpy3DParms* copy, Order stream) {
 cudaError_t copy_3d_peer(const cudaMemcpy3DPeerParms* peer, Order stream) {
   return in_context([&] {
     const cudaMemcpy3DPeerParms& p = required(peer);
-    device_at(p.srcDevice);
-    device_at(p.dstDevice);
-    const cudaMemcpy3DParms copy{p.srcArray, p.srcPos, p.srcPtr, p.dstArray,
-                                 p.dstPos,   p.dstPtr, p.extent, cudaMemcpyDeviceToDevice};
-    return submit(to_driver(copy), stream);
+    const cudaMemcpy3DParms plain{p.srcArray, p.srcPos, p.srcPtr, p.dstArray,
+                                  p.dstPos,   p.dstPtr, p.extent, cudaMemcpyDeviceToDevice};
+    // The peer form has its contexts where the plain one has reserved fields.
+    auto copy = std::bit_cast<CUDA_MEMCPY3D_PEER>(to_driver(plain));
+    copy.srcContext = primary_context(device_at(p.srcDevice));
+    copy.dstContext = primary_context(device_at(p.dstDevice));
+    if (is_empty(p.extent)) return CUDA_SUCCESS;
+    return stream ? cuMemcpy3DPeerAsync(&copy, *stream) : cuMemcpy3DPeer(&copy);
   });
 }
 
