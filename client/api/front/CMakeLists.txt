@@ -14,5 +14,17 @@ endfunction()
 dscuda_add_jump_library(dscuda_runtime_front runtime runtime.map marker.cpp)
 set_target_properties(dscuda_runtime_front PROPERTIES OUTPUT_NAME cudart SOVERSION 13)
 
-dscuda_add_jump_library(dscuda_driver_front driver driver.map marker.cpp)
+dscuda_add_jump_library(dscuda_driver_front driver unversioned.map marker.cpp)
 set_target_properties(dscuda_driver_front PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+
+# For CMake projects that dscudacpp compiles, whose link it cannot give a run path. These fronts have no
+# soname and are reached through the linker scripts in lib/link, so a program records their whole path.
+dscuda_add_jump_library(dscuda_linked_runtime_front runtime unversioned.map marker.cpp)
+dscuda_add_jump_library(dscuda_linked_driver_front driver unversioned.map marker.cpp)
+set_target_properties(dscuda_linked_runtime_front PROPERTIES OUTPUT_NAME cudart-linked NO_SONAME ON)
+set_target_properties(dscuda_linked_driver_front PROPERTIES OUTPUT_NAME cuda-linked NO_SONAME ON)
+foreach(script libcuda.so libcudart.so libcudart_static.a)
+  string(REGEX MATCH "^[a-z]+" library ${script})
+  file(CONFIGURE OUTPUT ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/link/${script}
+       CONTENT "INPUT(../@library@-linked.so)\n" @ONLY)
+endforeach()
