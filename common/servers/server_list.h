@@ -10,6 +10,9 @@ namespace dscuda {
 
 constexpr std::uint16_t kDefaultPort = 65432;
 constexpr std::size_t kMaxVirtualGpus = 64;
+constexpr std::size_t kMaxServersPerVirtualGpu = 64;
+constexpr std::size_t kMaxServerListBytes = 65536;
+constexpr unsigned kMaxGpuIndex = 255;
 
 // HOST[@PORT][:GPU], or `auto`.
 struct ServerName {

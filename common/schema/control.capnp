@@ -1,0 +1,150 @@
+@0xb2284c5dab1015b5;
+# The control plane: what clients say to dscudad, and what dscudad says to its servers.
+#
+# A daemon listens on one TCP port, and the first bytes of a connection say what it is for. Integers
+# outside Cap'n Proto messages are little-endian.
+#
+# "DSCUDA?\n": a probe. The daemon answers with 32 bytes, and the client closes. This is the same in every
+#   version, so that any two releases can tell that they differ.
+#     8  "DSCUDA!\n"
+#     4  protocolVersion
+#     4  access: 0 open to this caller without a key; 1 CURVE; 2 for the daemon's own Unix user only
+#     16 the release, as text padded with zeros
+#
+# 0xFF: ZeroMQ (ZMTP 3), DEALER to ROUTER, under CURVE if the probe said so. The client sends one frame
+#   holding a Request, and gets one holding a Reply.
+#
+# "DSCUDA>\n": a lane of an admitted job. With H(purpose) the 32-byte BLAKE2b, keyed by the ticket's
+#   sessionKey, of the purpose's length (8 bytes), the purpose, the hello and the challenge:
+#     client: hello: the magic (8), lane index (8), ticket id (32), random bytes (32)
+#     daemon: challenge: random bytes (32)
+#     client: H("client proof")
+#     daemon: H("daemon proof"), or 32 zeros to refuse
+#   The socket then passes to the job's server, and carries frames of up to 4 MiB: a length (4), a tag
+#   (16, only if encrypted) and the payload. The keys are H("to server") and H("to client"); the nonce
+#   is the frame's number, from 0; the length is the associated data. Once a key has carried 4 GiB,
+#   each frame counting 32 bytes extra, it is replaced by its BLAKE2b for the purpose "next lane key".
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("dscuda::control");
+
+const protocolVersion :UInt32 = 1;
+# Covers this file and command.capnp. Peers whose versions differ refuse each other.
+
+const maxRequestBytes :UInt32 = 16384;
+const maxReplyBytes :UInt32 = 4194304;
+const maxLinkMessageBytes :UInt32 = 65536;
+const maxNesting :UInt32 = 8;
+
+const maxWaitSeconds :UInt32 = 30;
+# How long a request may wait for a server to start before it is refused as overloaded.
+
+struct Request {
+  version @0 :UInt32;
+  union {
+    describeNode @1 :Void;
+    admitJob @2 :Admission;
+    listJobs @3 :Void;  # A user's own; for an admin, all.
+  }
+}
+
+struct Reply {
+  union {
+    failure @0 :Failure;
+    node @1 :Node;
+    ticket @2 :Ticket;
+    jobs @3 :List(Job);
+  }
+}
+
+struct Failure {
+  kind @0 :Kind;
+  message @1 :Text;  # The cause and the next step. The client adds the server's name.
+
+  enum Kind {
+    failed @0;         # Trying again will not help.
+    overloaded @1;     # Try again later, or elsewhere.
+    disconnected @2;   # Something the request needed has gone.
+    unimplemented @3;  # The daemon lacks the feature.
+  }
+}
+
+struct Node {
+  gpus @0 :List(Gpu);  # By index.
+  jobCount @1 :UInt32;  # Everyone's.
+  maxJobs @2 :UInt32;
+  encryptsLanes @3 :Bool;
+}
+
+struct Gpu {
+  name @0 :Text;
+  uuid @1 :Data;  # 16 bytes.
+  totalMemory @2 :UInt64;
+  driverVersion @3 :Int32;
+  emulated @4 :Bool;
+  attributes @5 :List(Int32);  # Indexed by CUdevice_attribute.
+}
+
+struct Admission {
+  # Asks for a fresh server. It is ended unless lane 0 opens within 10 seconds.
+
+  gpu @0 :UInt32;
+  jobId @1 :Text;    # Up to 32 letters, digits, '.', '_' and '-'. One program's servers share it.
+  program @2 :Text;  # For listings, which show up to 256 bytes.
+  hasAesGcm @3 :Bool;
+}
+
+enum Cipher {
+  none @0;
+  chacha20Poly1305 @1;  # The IETF variant.
+  aes256Gcm @2;
+}
+
+struct Ticket {
+  id @0 :Data;          # 32 bytes. Lanes send it in the clear.
+  sessionKey @1 :Data;  # 32 bytes. Lanes only prove that they know it.
+  cipher @2 :Cipher;
+}
+
+struct Job {
+  # One server's part in a job.
+
+  id @0 :Text;
+  user @1 :Text;
+  program @2 :Text;
+  gpu @3 :UInt32;
+  serverPid @4 :Int32;
+  ageSeconds @5 :UInt64;
+}
+
+# A daemon and each of its servers share a SOCK_SEQPACKET socket, with one message to a packet.
+
+struct ServerReport {
+  # A server's only message.
+
+  version @0 :UInt32;
+  union {
+    failure @1 :Text;
+    ready :group {
+      gpu @2 :Gpu;
+      gpuCount @3 :UInt32;
+    }
+  }
+}
+
+struct ServerOrder {
+  # One job, then its lanes. Each order carries a file descriptor.
+
+  union {
+    job :group {  # With the user's module cache directory.
+      id @0 :Text;
+      moduleCacheBytes @1 :UInt64;
+    }
+    lane :group {  # With the socket.
+      index @2 :UInt32;
+      cipher @3 :Cipher;
+      keyToServer @4 :Data;
+      keyToClient @5 :Data;
+    }
+  }
+}
