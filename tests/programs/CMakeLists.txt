@@ -35,3 +35,13 @@ test_program(wire_dscudacpp DSCUDACPP SOURCES acceptance/wire.cpp FLAGS -O2 LINK
 foreach(name ${DSCUDA_WORKLOADS})
   test_program(${name}_dscudacpp DSCUDACPP SOURCES ${PROJECT_SOURCE_DIR}/kernels/${name}.cu FLAGS -O2)
 endforeach()
+
+add_subdirectory(bench)
+
+find_package(nlohmann_json 3 REQUIRED)
+add_executable(programs_test main.cpp site.cpp program_tests.cpp job_test.cpp)
+target_link_libraries(programs_test PRIVATE dscuda_test_support GTest::gmock GTest::gtest
+                      nlohmann_json::nlohmann_json)
+set_target_properties(programs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(programs_test dscuda_test_programs dscuda_workloads dscudad dscudasvr)
+gtest_discover_tests(programs_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

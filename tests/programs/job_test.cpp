@@ -1,0 +1,209 @@
+// A job seen from outside: what it sends, and what happens when it or its server fails.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <pwd.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "tests/programs/site.h"
+
+namespace dscuda::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+constexpr int kCudaFailed = 3;  // The subject's exit status.
+constexpr auto kHang = 30s;     // A wait this long counts as one.
+const std::string kForever = "1000";
+
+class Job : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (backend() == Backend::local) GTEST_SKIP() << "there is no server";
+  }
+
+  Site& site() { return site_ ? *site_ : site_.emplace(); }
+
+  Subprocess start(const std::vector<std::string>& arguments, const Environment& environment = {}) {
+    return site().start(test_program("subject"), arguments, environment);
+  }
+
+  // Waits for `job`, which was started last, to be under way.
+  pid_t server_of(Subprocess& job) {
+    if (!job.await_output("ready\n"))
+      throw std::runtime_error("the job did not start: " + describe(job.wait(0s)));
+    const std::vector<pid_t> servers = site().daemon().job_server_pids();
+    if (servers.empty()) throw std::runtime_error("the job has no server:\n" + site().daemon().log());
+    return servers.back();
+  }
+
+  static void expect_done(const Outcome& outcome) {
+    EXPECT_EQ(outcome.status, 0) << describe(outcome);
+    EXPECT_EQ(outcome.out, "ready\ndone\n");
+  }
+
+  static void expect_gone(pid_t server) {
+    EXPECT_TRUE(eventually([&] { return !process_exists(server); }, kHang)) << "the job's server remains";
+  }
+
+  static void expect_told_of_failure(const Outcome& outcome) {
+    EXPECT_EQ(outcome.status, kCudaFailed) << describe(outcome);
+    EXPECT_THAT(outcome.out, HasSubstr("cudaError"));
+    EXPECT_THAT(outcome.err, ContainsRegex("dscuda: [^\n]*127\\.0\\.0\\.1"));
+  }
+
+  nlohmann::json report_of(const std::vector<std::string>& arguments) {
+    const TempDir folder;
+    expect_done(start(arguments, {{"DSCUDA_REPORT", folder / "report.json"}}).wait());
+    return nlohmann::json::parse(read_file(folder / "report.json"));
+  }
+
+  std::optional<Site> site_;
+};
+
+int growth(const nlohmann::json& before, const nlohmann::json& after, const char* key) {
+  return after.at(key).get<int>() - before.at(key).get<int>();
+}
+
+TEST_F(Job, QueuedLaunchesTakeNoRoundTrip) {
+  const nlohmann::json few = report_of({"queue", "10"}), many = report_of({"queue", "5010"});
+  EXPECT_EQ(growth(few, many, "launches"), 5000);
+  EXPECT_EQ(growth(few, many, "round_trips"), 0);
+}
+
+TEST_F(Job, LaunchAndReadBackTakeOneRoundTrip) {
+  const nlohmann::json few = report_of({"steps", "10"}), many = report_of({"steps", "210"});
+  EXPECT_EQ(growth(few, many, "launches"), 200);
+  EXPECT_EQ(growth(few, many, "round_trips"), 200);
+}
+
+TEST_F(Job, ReportHasEveryFixedKey) {
+  const nlohmann::json report = report_of({"steps", "1"});
+  for (const char* key :
+       {"mismatches", "replays", "migrations", "failovers", "sliced_launches", "split_launches"}) {
+    EXPECT_TRUE(report.at(key).is_number_integer()) << key;
+    EXPECT_EQ(report.at(key), 0) << key;
+  }
+}
+
+TEST_F(Job, LongKernelIsNotALostServer) { expect_done(start({"kernel", "9"}).wait()); }
+
+TEST_F(Job, NoDaemonGivesAClearMessage) {
+  site().daemon().process().signal(SIGTERM);
+  site().daemon().process().wait();
+  const Outcome outcome = start({"steps", "1"}).wait(kHang);
+  expect_told_of_failure(outcome);
+  EXPECT_THAT(outcome.err, HasSubstr("dscudad"));
+}
+
+TEST_F(Job, StoppedDaemonGivesAClearMessage) {
+  site().daemon().process().signal(SIGSTOP);
+  expect_told_of_failure(start({"steps", "1"}).wait(kHang));
+}
+
+TEST_F(Job, ServerEndsWithItsProgram) {
+  Subprocess job = start({"idle"});
+  const pid_t server = server_of(job);
+  job.signal(SIGUSR1);
+  expect_done(job.wait());
+  expect_gone(server);
+}
+
+// As after Ctrl-Z, or at a debugger's breakpoint.
+TEST_F(Job, SuspendedClientHarmsNoOtherAndCarriesOn) {
+  Subprocess job = start({"steps"});
+  server_of(job);
+  job.signal(SIGSTOP);
+  expect_done(start({"steps", "20"}).wait());
+  std::this_thread::sleep_for(8s);
+  job.signal(SIGCONT);
+  job.signal(SIGUSR1);
+  expect_done(job.wait());
+}
+
+TEST_F(Job, CrashedOrFaultingClientHarmsNoOther) {
+  Subprocess bystander = start({"steps"});
+  const std::vector<pid_t> only_bystander = {server_of(bystander)};
+  EXPECT_EQ(start({"crash", kForever}).wait().status, 128 + SIGSEGV);
+  EXPECT_EQ(start({"fault"}).wait().out, "ready\ncudaErrorIllegalAddress\n");
+  EXPECT_TRUE(eventually([&] { return site().daemon().job_server_pids() == only_bystander; }, kHang));
+  bystander.signal(SIGUSR1);
+  expect_done(bystander.wait());
+}
+
+TEST_F(Job, EncryptedEndToEnd) {
+  const TempDir folder;
+  const std::string keys = folder / "keys";
+  const Outcome keygen = run({bin_path("dscudactl"), "keygen", keys});
+  ASSERT_EQ(keygen.status, 0) << describe(keygen);
+  // Under root, servers would otherwise run as a user who may be unable to reach the build.
+  site_.emplace(Mode{.daemon_flags = {"--credentials", keys, "--server-user", getpwuid(geteuid())->pw_name},
+                     .servers = "A",
+                     .client_environment = {{"DSCUDA_CREDENTIALS", keys}}});
+  expect_done(start({"steps", "50"}).wait());
+  EXPECT_EQ(site().start(test_program("copies"), {"large_pageable"}).wait().out, "PASS large_pageable\n");
+  expect_told_of_failure(start({"steps", "1"}, {{"DSCUDA_CREDENTIALS", std::nullopt}}).wait(kHang));
+}
+
+// The parameter is what the subject is doing when the blow falls.
+class InterruptedJob : public Job, public testing::WithParamInterface<std::string> {
+ protected:
+  Subprocess start_activity() { return start({GetParam(), GetParam() == "kernel" ? kForever : "0"}); }
+
+  static void expect_loss_reported(Subprocess& job) {
+    if (GetParam() == "idle") job.signal(SIGUSR1);
+    expect_told_of_failure(job.wait(kHang));
+  }
+};
+
+TEST_P(InterruptedJob, KilledServerIsAnErrorForItsJobAlone) {
+  Subprocess bystander = start({"steps"});
+  server_of(bystander);
+  Subprocess job = start_activity();
+  const pid_t server = server_of(job);
+  kill(server, SIGKILL);
+  expect_gone(server);
+  expect_loss_reported(job);
+  bystander.signal(SIGUSR1);
+  expect_done(bystander.wait());
+}
+
+TEST_P(InterruptedJob, StoppedServerIsAnError) {
+  Subprocess job = start_activity();
+  const pid_t server = server_of(job);
+  kill(server, SIGSTOP);
+  const std::string stat = "/proc/" + std::to_string(server) + "/stat";
+  EXPECT_TRUE(eventually([&] { return read_file(stat).find(") T ") != std::string::npos; }));
+  expect_loss_reported(job);
+  kill(server, SIGCONT);
+  expect_gone(server);
+}
+
+TEST_P(InterruptedJob, KilledDaemonIsAnErrorAndLeavesNoServer) {
+  Subprocess job = start_activity();
+  server_of(job);
+  const std::vector<pid_t> servers = site().daemon().server_pids();
+  site().daemon().process().signal(SIGKILL);
+  for (const pid_t server : servers) expect_gone(server);
+  expect_loss_reported(job);
+}
+
+TEST_P(InterruptedJob, KilledClientFreesItsServer) {
+  Subprocess job = start_activity();
+  const pid_t server = server_of(job);
+  expect_done(start({"steps", "20"}).wait());
+  job.signal(SIGKILL);
+  expect_gone(server);
+  expect_done(start({"steps", "1"}).wait());
+}
+
+INSTANTIATE_TEST_SUITE_P(During, InterruptedJob,
+                         testing::Values("steps", "kernel", "flood", "upload", "download", "idle"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace dscuda::test

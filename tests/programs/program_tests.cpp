@@ -1,0 +1,191 @@
+// Runs every CUDA test program in every mode, as tests named MODE/PROGRAM.CASE.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "tests/programs/site.h"
+
+namespace dscuda::test {
+namespace {
+
+constexpr int kSkipStatus = 77;
+
+const std::vector<const Mode*> kModes = {&plain_mode()};
+
+// The programs that list their own cases.
+constexpr const char* kCasePrograms[] = {"semantics",
+                                         "semantics_shared",
+                                         "semantics_dscudacpp",
+                                         "devices",
+                                         "copies",
+                                         "launches",
+                                         "streams",
+                                         "streams_per_thread",
+                                         "memory",
+                                         "textures",
+                                         "graphs",
+                                         "thrust",
+                                         "separate",
+                                         "driver_modules",
+                                         "driver_memory"};
+
+std::string repeated(const std::string& line, int times) {
+  std::string text;
+  for (int i = 0; i < times; ++i) text += line;
+  return text;
+}
+
+// What a case prints before its PASS line.
+std::string output_of(const std::string& name) {
+  if (name == "device_printf") return "device says 42 hello 2.5\n";
+  if (name == "printf_formats") return "  -12|7   |0xff|-1099511627776|z|text|1.50|1.000000e+10|%\n";
+  if (name == "printf_keeps_its_place_among_host_output")
+    return "host 1\ndevice 2\ndevice 3\nhost 4\ndevice 5\nhost 6\n";
+  if (name == "printf_from_every_thread") return repeated("device 7\n", 1000);
+  if (name == "printf_is_flushed_by_reset") return "device 8\n";
+  return "";
+}
+
+int occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+// The tests of one process share a daemon, so each also shows that the jobs before it did no harm.
+Site& site_for(const Mode& mode) {
+  static std::map<const Mode*, Site> sites;
+  return sites.try_emplace(&mode, mode).first->second;
+}
+
+// Runs the program under test with these arguments.
+using Run = std::function<Outcome(const std::vector<std::string>&)>;
+using Check = std::function<void(const Run&)>;
+
+class ProgramTest : public testing::Test {
+ public:
+  ProgramTest(const Mode& mode, Program program, Check check)
+      : mode_(mode), program_(std::move(program)), check_(std::move(check)) {}
+
+  void TestBody() override {
+    if (backend() == Backend::local && program_.linked_to_client)
+      GTEST_SKIP() << "it runs only through DS-CUDA";
+    check_([&](const std::vector<std::string>& arguments) {
+      return site_for(mode_).start(program_, arguments).wait(2 * kPatience);
+    });
+  }
+
+ private:
+  const Mode& mode_;
+  Program program_;
+  Check check_;
+};
+
+void add_test(const std::string& suite, const std::string& name, const Program& program, const Check& check) {
+  for (const Mode* mode : kModes) {
+    testing::RegisterTest((mode->name + "/" + suite).c_str(), name.c_str(), nullptr, nullptr, __FILE__,
+                          __LINE__, [=] { return new ProgramTest(*mode, program, check); });
+  }
+}
+
+void check_case(const std::string& name, const Run& run) {
+  if (name.starts_with("sampled_") && backend() == Backend::emulated) {
+    GTEST_SKIP() << "the emulator reads only linear textures";
+  }
+  const Outcome outcome = run({name});
+  if (outcome.status == kSkipStatus) GTEST_SKIP() << outcome.out;
+  ASSERT_EQ(outcome.status, 0) << describe(outcome);
+  EXPECT_EQ(outcome.out, output_of(name) + "PASS " + name + "\n");
+  EXPECT_EQ(occurrences(outcome.err, "Assertion `value == 42` failed"), name == "failed_assert" ? 1 : 0)
+      << outcome.err;
+}
+
+// CTest starts this executable once for each test, and then the other programs need not be asked.
+bool filter_excludes(const std::string& suite) {
+  const std::string filter = testing::GTEST_FLAG(filter);
+  return !filter.empty() && filter.find_first_of("*?-") == std::string::npos &&
+         filter.find("/" + suite + ".") == std::string::npos;
+}
+
+void add_cases(const std::string& suite) {
+  if (filter_excludes(suite)) return;
+  // Listing makes no CUDA call, but a program that links libcuda.so.1 starts only where there is one.
+  const Program program = test_program(suite);
+  const Outcome listing = run({program.path}, {{"LD_LIBRARY_PATH", lib_path("")}});
+  if (listing.status != 0 || listing.out.empty()) {
+    return add_test(suite, "lists_its_cases", program, [=](const Run&) { FAIL() << describe(listing); });
+  }
+  std::istringstream names(listing.out);
+  for (std::string name; std::getline(names, name);) {
+    add_test(suite, name, program, [=](const Run& run) { check_case(name, run); });
+  }
+}
+
+Check passes(const std::vector<std::string>& arguments, const std::string& verdict) {
+  return [=](const Run& run) {
+    const Outcome outcome = run(arguments);
+    EXPECT_EQ(outcome.status, 0) << describe(outcome);
+    EXPECT_EQ(occurrences(outcome.out, verdict), 1) << describe(outcome);
+  };
+}
+
+Check refuses(const std::vector<std::string>& arguments, const std::string& complaint) {
+  return [=](const Run& run) {
+    const Outcome outcome = run(arguments);
+    EXPECT_EQ(outcome.status, 2) << describe(outcome);
+    EXPECT_EQ(occurrences(outcome.err, complaint), 1) << describe(outcome);
+  };
+}
+
+void check_md_is_reproducible(const Run& run) {
+  const Outcome first = run({"64", "10"}), second = run({"64", "10"}), reseeded = run({"64", "10", "2"});
+  ASSERT_EQ(first.status, 0) << describe(first);
+  ASSERT_EQ(reseeded.status, 0) << describe(reseeded);
+  EXPECT_EQ(occurrences(first.out, " temperature "), 10);
+  EXPECT_EQ(first.out, second.out);
+  EXPECT_NE(first.out, reseeded.out);
+}
+
+// `build` is empty for plain nvcc.
+void add_whole_programs(const std::string& build) {
+  const auto add = [&](const std::string& program, const std::string& name, const Check& check) {
+    add_test(program + build, name, test_program(program + build), check);
+  };
+  add("stateful", "passes", passes({}, "step 99\nPASS stateful\n"));
+  add("wire", "passes", passes({}, "PASS launch"));
+
+  const auto add_workload = [&](const std::string& program, const std::string& name, const Check& check) {
+    if (!build.empty()) return add(program, name, check);
+    std::string command = "dscuda-" + program;
+    std::replace(command.begin(), command.end(), '_', '-');
+    add_test(program, name, {bin_path(command)}, check);
+  };
+  add_workload("vector_add", "passes", passes({}, "PASS vector add"));
+  add_workload("matrix_product", "passes", passes({}, "PASS matrix product"));
+  add_workload("jacobi", "passes", passes({}, "PASS Jacobi"));
+  add_workload("md", "passes", passes({}, "PASS molecular dynamics"));
+  add_workload("md", "is_reproducible", check_md_is_reproducible);
+  if (!build.empty()) return;
+
+  add_workload("vector_add", "smallest", passes({"1"}, "PASS"));
+  add_workload("matrix_product", "smallest", passes({"1"}, "PASS"));
+  add_workload("jacobi", "smallest", passes({"3", "1"}, "PASS"));
+  add_workload("md", "smallest", passes({"8", "1"}, "PASS"));
+  add_workload("md", "several_tiles", passes({"1000", "1"}, "PASS"));
+  add_workload("vector_add", "refuses_zero", refuses({"0"}, "ELEMENTS must be a whole number from 1"));
+  add_workload("vector_add", "refuses_overflow",
+               refuses({"99999999999999999999"}, "not '99999999999999999999'"));
+  add_workload("matrix_product", "refuses_a_suffix", refuses({"64k"}, "not '64k'"));
+  add_workload("jacobi", "refuses_extra_arguments", refuses({"8", "8", "8"}, "too many arguments"));
+  add_workload("md", "refuses_a_charged_crystal", refuses({"125"}, "Try 64 or 216"));
+}
+
+}  // namespace
+
+void register_program_tests() {
+  for (const char* suite : kCasePrograms) add_cases(suite);
+  for (const char* build : {"", "_dscudacpp"}) add_whole_programs(build);
+}
+
+}  // namespace dscuda::test
