@@ -2,6 +2,7 @@
 set(programs ${PROJECT_BINARY_DIR}/tests/data/programs)
 get_filename_component(stubs ${CUDA_cuda_driver_LIBRARY} DIRECTORY)
 set(driver -L${stubs} -lcuda)
+set(product dscudad dscudasvr dscudactl dscudacpp)
 add_custom_target(dscuda_test_programs)
 
 function(test_program name)
@@ -43,5 +44,5 @@ add_executable(programs_test main.cpp site.cpp program_tests.cpp job_test.cpp)
 target_link_libraries(programs_test PRIVATE dscuda_test_support GTest::gmock GTest::gtest
                       nlohmann_json::nlohmann_json)
 set_target_properties(programs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(programs_test dscuda_test_programs dscuda_workloads dscudad dscudasvr)
+add_dependencies(programs_test dscuda_test_programs dscuda_workloads ${product})
 gtest_discover_tests(programs_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

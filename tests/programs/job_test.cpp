@@ -138,7 +138,7 @@ TEST_F(Job, CrashedOrFaultingClientHarmsNoOther) {
 TEST_F(Job, EncryptedEndToEnd) {
   const TempDir folder;
   const std::string keys = folder / "keys";
-  const Outcome keygen = run({bin_path("dscudactl"), "keygen", keys});
+  const Outcome keygen = run({bin_path("dscudactl"), "keygen", "--dir", keys});
   ASSERT_EQ(keygen.status, 0) << describe(keygen);
   // Under root, servers would otherwise run as a user who may be unable to reach the build.
   site_.emplace(Mode{.daemon_flags = {"--credentials", keys, "--server-user", getpwuid(geteuid())->pw_name},

@@ -6,4 +6,5 @@ target_link_libraries(bench_transport PRIVATE dscuda_transport PkgConfig::zmq Th
 set_target_properties(bench_transport PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs})
 
 add_custom_target(dscuda_bench_programs)
-add_dependencies(dscuda_bench_programs program_bench_job bench_transport program_wire program_subject dscuda_md)
+add_dependencies(dscuda_bench_programs program_bench_job bench_transport program_wire program_subject dscuda_md
+                 ${product})

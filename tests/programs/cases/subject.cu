@@ -5,13 +5,15 @@
 
 #include "tests/programs/cases/runtime_cases.h"
 
+__device__ unsigned long long now() {
+  unsigned long long nanoseconds;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return nanoseconds;
+}
+
 __global__ void sleep_for(unsigned long long nanoseconds) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do {
-    __nanosleep(1000000);
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  } while (now - start < nanoseconds);
+  const unsigned long long end = now() + nanoseconds;
+  while (now() < end) __nanosleep(1000000);
 }
 
 static void check(cudaError_t status) {
