@@ -8,9 +8,9 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "common/base/error.h"
+#include "common/base/quiet_thread.h"
 
 namespace dscuda {
 namespace {
@@ -41,7 +41,7 @@ std::optional<Lookup> look_up_name(const std::string& host, std::uint16_t port,
     std::optional<Lookup> result;
   };
   const auto shared = std::make_shared<Shared>();
-  std::thread thread([=] {
+  std::thread thread = quiet_thread("dscuda-resolve", [=] {
     Lookup result = look_up(host, port, 0);
     const std::lock_guard lock(shared->mutex);
     shared->result = std::move(result);

@@ -1,0 +1,161 @@
+// dscudactl: runs programs through DS-CUDA, inspects daemons, and manages a cluster's keys.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <cstdio>
+#include <iostream>
+
+#include "common/servers/text_file.h"
+#include "daemon/ctl/command.h"
+
+namespace dscuda::ctl {
+namespace {
+
+namespace po = boost::program_options;
+
+struct Flag {
+  const char* name;
+  const char* value_name;  // Null for a switch.
+  const char* help;
+};
+
+struct Command {
+  std::string_view name;
+  int (*action)(const Invocation&);
+  std::string_view summary;
+  std::vector<Flag> flags;
+  std::string_view examples;
+
+  bool takes_program() const { return action == run_program; }
+};
+
+const std::vector<Command>& commands() {
+  constexpr Flag kJson{"json", nullptr, "print JSON in place of a table"};
+  static const std::vector<Command> all{
+      {"run",
+       run_program,
+       "Run an unmodified CUDA program on the GPUs in DSCUDA_SERVER",
+       {},
+       "  DSCUDA_SERVER=lab3:0 dscudactl run -- ./simulation --steps 100\n"},
+      {"env",
+       print_environment,
+       "Print shell commands that make every later program use DS-CUDA",
+       {},
+       "  eval \"$(dscudactl env)\"\n"},
+      {"nodes",
+       list_nodes,
+       "List the GPUs of the daemons",
+       {kJson},
+       "  DSCUDA_SERVER='lab3 lab4' dscudactl nodes\n"},
+      {"jobs",
+       list_jobs,
+       "List your jobs, or with an admin's key everyone's",
+       {kJson},
+       "  DSCUDA_SERVER=lab3 dscudactl jobs --json\n"},
+      {"keygen",
+       keygen,
+       "Make a cluster's credentials, add members, or revoke them",
+       {{"dir", "DIR", "the cluster's directory (~/.config/dscuda)"},
+        {"add-user", "NAME", "make a key that runs jobs"},
+        {"add-admin", "NAME", "make a key that also sees everyone's jobs"},
+        {"revoke", "NAME", "withdraw a key, which also ends its jobs"},
+        {"list", nullptr, "list the members"}},
+       "  dscudactl keygen\n  dscudactl keygen --add-user guest\n  dscudactl keygen --revoke guest\n"},
+      {"doctor",
+       doctor,
+       "Check each server's reachability, version and key",
+       {},
+       "  DSCUDA_SERVER=lab3:0 dscudactl doctor\n"}};
+  return all;
+}
+
+void print_overview() {
+  fmt::print("Usage: dscudactl COMMAND [OPTION]...\n\nCommands:\n");
+  for (const Command& command : commands()) fmt::print("  {:8}{}\n", command.name, command.summary);
+  fmt::print(R"(
+The daemons are those in DSCUDA_SERVER_CONF or DSCUDA_SERVER, else the one on this machine.
+
+Examples:
+  DSCUDA_SERVER=lab3:0 dscudactl run -- ./simulation
+  dscudactl keygen --help
+
+Exit status: 0 success, 1 failure, 2 bad usage, 3 a daemon is unreachable.
+)");
+}
+
+int invoke(const Command& command, std::vector<std::string> words) {
+  po::options_description flags("Options", 100);
+  for (const Flag& flag : command.flags) {
+    if (flag.value_name) {
+      flags.add_options()(flag.name, po::value<std::string>()->value_name(flag.value_name), flag.help);
+    } else {
+      flags.add_options()(flag.name, flag.help);
+    }
+  }
+  flags.add_options()("help,h", "print this help");
+
+  Invocation invocation;
+  if (command.takes_program()) {
+    const auto end = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+      return word == "--" || !word.starts_with('-');
+    });
+    invocation.program.assign(end != words.end() && *end == "--" ? end + 1 : end, words.end());
+    words.erase(end, words.end());
+  }
+  try {
+    const po::positional_options_description none;
+    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const auto parsed = po::command_line_parser(words).options(flags).positional(none).style(style).run();
+    for (const po::option& option : parsed.options) {
+      if (!invocation.flags.emplace(option.string_key, option.value.empty() ? "" : option.value[0]).second) {
+        throw UsageError("--" + option.string_key + " is given twice");
+      }
+    }
+  } catch (const po::error& error) {
+    throw UsageError(printable(error.what()));
+  }
+  if (!invocation.flags.contains("help")) return command.action(invocation);
+  std::cout << "Usage: dscudactl " << command.name
+            << (command.takes_program() ? " -- PROGRAM [ARGUMENT]...\n" : " [OPTION]...\n") << command.summary
+            << ".\n\n"
+            << flags << "\nExamples:\n"
+            << command.examples;
+  return kSuccess;
+}
+
+int dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) throw UsageError("no command was given");
+  if (words[0] == "help" && words.size() > 1) return dispatch({words[1], "--help"});
+  if (words[0] == "help" || words[0] == "--help" || words[0] == "-h") {
+    print_overview();
+    return kSuccess;
+  }
+  if (words[0] == "--version") {
+    fmt::print("dscudactl {}\n", DSCUDA_VERSION);
+    return kSuccess;
+  }
+  for (const Command& command : commands()) {
+    if (command.name == words[0]) return invoke(command, {words.begin() + 1, words.end()});
+  }
+  throw UsageError(fmt::format("there is no command '{}'", printable(words[0], 64)));
+}
+
+}  // namespace
+}  // namespace dscuda::ctl
+
+int main(int argc, char** argv) {
+  using namespace dscuda::ctl;
+  try {
+    const int status = dispatch({argv + 1, argv + argc});
+    if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write the output");
+    return status;
+  } catch (const UsageError& error) {
+    std::fprintf(stderr, "dscudactl: %s. Try: dscudactl --help\n", error.what());
+    return kBadUsage;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "dscudactl: %s\n", error.what());
+    return kFailure;
+  }
+}

@@ -1,0 +1,109 @@
+// dscudad: serves a node's GPUs, with one dscudasvr for each job and GPU.
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "common/servers/text_file.h"
+#include "daemon/control_service.h"
+#include "daemon/front_door.h"
+#include "daemon/listener.h"
+#include "daemon/log.h"
+#include "daemon/startup.h"
+#include "daemon/system_error.h"
+
+namespace dscuda::daemon {
+namespace {
+
+constexpr int kUsageError = 2;
+
+UniqueFd capture_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGCHLD}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  UniqueFd fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!fd) throw_system_error("watch for signals");
+  return fd;
+}
+
+void allow_many_files() {
+  if (rlimit limit; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+void announce(const Options& options, const Address& address, const WarmPool& pool, Startup& startup) {
+  for (unsigned i = 0; i < pool.gpu_count(); ++i) {
+    log_info(
+        fmt::format("GPU {}: {}, {} MiB", i, printable(pool.gpu(i).name), pool.gpu(i).total_memory / kMiB));
+  }
+  if (options.emulate > 0) log_warning("EMULATING: kernels run on the CPU, far more slowly than on a GPU");
+  if (!options.credentials.empty() && !options.encrypt_lanes) {
+    log_warning("LANE ENCRYPTION IS OFF: anyone on the network path can read and alter jobs' data");
+  }
+  startup.report_ready(fmt::format("ready on {}@{} with {} {}GPU{}, for {}", address.host(), address.port(),
+                                   pool.gpu_count(), options.emulate > 0 ? "emulated " : "",
+                                   pool.gpu_count() == 1 ? "" : "s",
+                                   options.credentials.empty() ? "this user only" : "the roster's members"));
+}
+
+void serve(const Options& options, Startup& startup) {
+  const UniqueFd signals = capture_signals();
+  allow_many_files();
+  Trust trust(options.credentials);
+  UniqueFd listener = open_listener(options);
+  const Address address = Address::local_end(listener.get()).value();
+  const ServerLauncher launcher(options);
+  const StateDir state(options.state_dir);
+  WarmPool pool(launcher);
+  JobTable jobs(trust, options.module_cache_bytes);
+  ControlService control(options, state, launcher.server_user(), trust, pool, jobs);
+  FrontDoor door(std::move(listener), state.socket_path(), trust, jobs);
+
+  for (bool announced = false;;) {
+    if (pool.ready() && !std::exchange(announced, true)) announce(options, address, pool, startup);
+    Poller poller;
+    bool signalled = false;
+    poller.watch(signals.get(), POLLIN, [&] { signalled = true; });
+    control.prepare(poller);
+    pool.prepare(poller);
+    jobs.prepare(poller);
+    door.prepare(poller);
+    poller.wait();
+
+    for (signalfd_siginfo info; signalled && ::read(signals.get(), &info, sizeof info) == sizeof info;) {
+      if (info.ssi_signo != SIGCHLD)
+        return log_info(fmt::format("stopping; {} jobs end with it", jobs.live_count()));
+      pool.reap();
+      jobs.reap([&](unsigned gpu) { pool.hurry(gpu); });
+    }
+  }
+}
+
+int run(int argc, char** argv) {
+  std::optional<Options> options;
+  std::optional<Startup> startup;
+  try {
+    options = parse_options(argc, argv);
+    if (options) serve(*options, startup.emplace(*options));
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    if (startup) {
+      startup->report_failure(error.what());
+    } else {
+      std::fprintf(stderr, "dscudad: %s%s\n", error.what(), options ? "" : ". Try: dscudad --help");
+    }
+    return options ? EXIT_FAILURE : kUsageError;
+  }
+}
+
+}  // namespace
+}  // namespace dscuda::daemon
+
+int main(int argc, char** argv) { return dscuda::daemon::run(argc, argv); }

@@ -1,0 +1,210 @@
+#include "daemon/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <charconv>
+#include <iostream>
+#include <map>
+
+#include "common/base/error.h"
+#include "common/servers/text_file.h"
+
+namespace dscuda::daemon {
+namespace {
+
+namespace po = boost::program_options;
+
+constexpr std::size_t kMaxConfigBytes = 64 * kKiB;
+
+struct Flag {
+  const char* names;
+  const char* value_name;  // Null for a switch.
+  const char* help;
+};
+
+constexpr Flag kSettings[] = {
+    {"port", "PORT", "TCP port (65432); 0 picks a free one"},
+    {"listen", "ADDRESS", "address to listen on (loopback; with credentials, all)"},
+    {"credentials", "DIR", "directory with node.key and roster, from dscudactl keygen"},
+    {"no-lane-encryption", nullptr, "authenticate, but send jobs' data in the clear"},
+    {"server-user", "NAME", "account for servers when root has credentials (nobody)"},
+    {"state-dir", "DIR", "directory for the module cache (~/.local/state/dscuda)"},
+    {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
+    {"max-jobs", "N", "servers in use at once (64)"},
+    {"emulate", "N", "serve N CPU devices in place of GPUs"},
+    {"dedicated", nullptr, "give jobs the GPUs' full speed"},
+    {"background,d", nullptr, "go to the background once ready"},
+    {"log-file,l", "FILE", "append the log to FILE"},
+};
+
+constexpr std::string_view kExamples = R"(
+Examples:
+  dscudad                                   serve this machine's GPUs to yourself
+  dscudad --emulate 2                       the same without a GPU
+  dscudad --credentials DIR -d -l FILE      serve a cluster, in the background
+)";
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return result;
+}
+
+// One value as the user wrote it.
+struct Setting {
+  std::string text;
+  std::string origin;
+
+  [[noreturn]] void reject(std::string_view wanted) const {
+    throw Error(ErrorKind::failed,
+                fmt::format("{} must be {}, not '{}'", origin, wanted, printable(text, 64)));
+  }
+
+  unsigned number(unsigned least, unsigned most) const {
+    unsigned value = 0;
+    const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || value < least ||
+        value > most) {
+      reject(fmt::format("a number from {} to {}", least, most));
+    }
+    return value;
+  }
+
+  std::uint64_t size() const {
+    static const std::map<std::string, int> kShifts{{"", 0},     {"k", 10},   {"kib", 10},
+                                                    {"m", 20},   {"mib", 20}, {"g", 30},
+                                                    {"gib", 30}, {"t", 40},   {"tib", 40}};
+    std::uint64_t value = 0;
+    const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+    const auto unit = kShifts.find(lower_case(trim(parsed.ptr)));
+    if (parsed.ec != std::errc() || unit == kShifts.end() || value > (UINT64_MAX >> unit->second)) {
+      reject("a size such as 512M or 2G");
+    }
+    return value << unit->second;
+  }
+
+  bool truth() const {
+    const std::string word = lower_case(text);
+    if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+    if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+    reject("true or false");
+  }
+
+  const std::string& name() const {
+    if (text.empty() || text.find('\0') != std::string::npos) reject("a name");
+    return text;
+  }
+};
+
+using Settings = std::map<std::string, Setting>;
+
+bool is_setting(std::string_view name) {
+  return std::any_of(std::begin(kSettings), std::end(kSettings), [&](const Flag& flag) {
+    const std::string_view names = flag.names;
+    return names.substr(0, names.find(',')) == name;
+  });
+}
+
+Settings read_config(const std::string& path) {
+  const std::string text = read_text_file(path, kMaxConfigBytes);
+  Settings settings;
+  for (const TextLine& line : meaningful_lines(text)) {
+    const std::string place = fmt::format("{}, line {}", printable(path), line.number);
+    const auto fault = [&](std::string_view cause) {
+      return Error(ErrorKind::failed, fmt::format("{}: {}", place, cause));
+    };
+    const std::size_t equals = line.text.find('=');
+    if (equals == std::string_view::npos) throw fault("expected NAME = VALUE");
+    const std::string name = lower_case(trim(line.text.substr(0, equals)));
+    std::string_view value = trim(line.text.substr(equals + 1));
+    if (value.size() >= 2 && value.front() == '"' && value.back() == '"')
+      value = value.substr(1, value.size() - 2);
+
+    if (settings.empty() && name != "version") throw fault("the file must start with 'version = 1'");
+    if (name == "version" && value != "1") {
+      throw fault(fmt::format("this release reads version 1, not '{}'", printable(value, 16)));
+    }
+    if (name != "version" && !is_setting(name)) {
+      throw fault(fmt::format("there is no setting '{}'", printable(name, 64)));
+    }
+    if (!settings.emplace(name, Setting{std::string(value), fmt::format("{}: {}", place, name)}).second) {
+      throw fault(fmt::format("'{}' is set twice", name));
+    }
+  }
+  return settings;
+}
+
+po::options_description describe_flags() {
+  po::options_description flags("Options", 100);
+  const auto add = [&](const Flag& flag) {
+    if (flag.value_name) {
+      flags.add_options()(flag.names, po::value<std::string>()->value_name(flag.value_name), flag.help);
+    } else {
+      flags.add_options()(flag.names, flag.help);
+    }
+  };
+  for (const Flag& flag : kSettings) add(flag);
+  add({"config", "FILE", "read settings from FILE, as NAME = VALUE"});
+  add({"version", nullptr, "print the release"});
+  add({"help,h", nullptr, "print this help"});
+  return flags;
+}
+
+Settings read_command_line(int argc, const char* const* argv, const po::options_description& flags) {
+  Settings settings;
+  try {
+    const po::positional_options_description none;
+    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const auto parsed =
+        po::command_line_parser(argc, argv).options(flags).positional(none).style(style).run();
+    for (const po::option& option : parsed.options) {
+      settings[option.string_key] = {option.value.empty() ? "true" : option.value[0],
+                                     "--" + option.string_key};
+    }
+  } catch (const po::error& error) {
+    throw Error(ErrorKind::failed, printable(error.what()));
+  }
+  return settings;
+}
+
+Options interpret(const Settings& settings) {
+  Options options;
+  for (const auto& [name, setting] : settings) {
+    if (name == "port") options.port = setting.number(0, 65535);
+    if (name == "listen") options.listen = setting.name();
+    if (name == "credentials") options.credentials = setting.name();
+    if (name == "no-lane-encryption") options.encrypt_lanes = !setting.truth();
+    if (name == "server-user") options.server_user = setting.name();
+    if (name == "state-dir") options.state_dir = setting.name();
+    if (name == "module-cache-size") options.module_cache_bytes = setting.size();
+    if (name == "max-jobs") options.max_jobs = setting.number(1, 4096);
+    if (name == "emulate") options.emulate = setting.number(1, kMaxVirtualGpus);
+    if (name == "dedicated") setting.truth();  // Every GPU is served at full speed either way.
+    if (name == "background") options.background = setting.truth();
+    if (name == "log-file") options.log_file = setting.name();
+  }
+  return options;
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(int argc, const char* const* argv) {
+  const po::options_description flags = describe_flags();
+  Settings settings = read_command_line(argc, argv, flags);
+  if (settings.contains("help")) {
+    std::cout << "Usage: dscudad [OPTION]...\nServes this machine's GPUs to DS-CUDA clients.\n\n"
+              << flags << kExamples;
+    return std::nullopt;
+  }
+  if (settings.contains("version")) {
+    std::cout << "dscudad " DSCUDA_VERSION "\n";
+    return std::nullopt;
+  }
+  if (settings.contains("config")) settings.merge(read_config(settings["config"].name()));
+  return interpret(settings);
+}
+
+}  // namespace dscuda::daemon

@@ -1,0 +1,29 @@
+// dscudad's settings. A flag overrides the same name in the configuration file.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/bytes.h"
+#include "common/servers/server_list.h"
+
+namespace dscuda::daemon {
+
+struct Options {
+  std::uint16_t port = kDefaultPort;
+  std::string listen;  // Empty: loopback without credentials, every address with them.
+  std::string state_dir;
+  std::string credentials;
+  std::string log_file;
+  std::string server_user = "nobody";
+  unsigned emulate = 0;
+  unsigned max_jobs = 64;
+  std::uint64_t module_cache_bytes = kGiB;
+  bool background = false;
+  bool encrypt_lanes = true;
+};
+
+// Nothing when it has answered --help or --version. Throws an Error for bad usage.
+std::optional<Options> parse_options(int argc, const char* const* argv);
+
+}  // namespace dscuda::daemon

@@ -1,0 +1,127 @@
+#include "daemon/server_process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "daemon/server_environment.h"
+#include "daemon/system_error.h"
+
+namespace dscuda::daemon {
+namespace {
+
+constexpr int kCannotExecute = 127;
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
+  return pointers;
+}
+
+}  // namespace
+
+ServerProcess::ServerProcess(ServerProcess&& other) noexcept
+    : pid_(other.pid_), link_(std::move(other.link_)), status_(std::exchange(other.status_, 0)) {}
+
+ServerProcess::~ServerProcess() {
+  if (status_) return;
+  kill();
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+void ServerProcess::kill() {
+  if (!status_) ::kill(pid_, SIGKILL);
+  close_link();
+}
+
+bool ServerProcess::reap() {
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  return status_.has_value();
+}
+
+std::string ServerProcess::how_it_ended() const {
+  const int status = status_.value();
+  if (WIFSIGNALED(status))
+    return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  if (WEXITSTATUS(status) == kCannotExecute) return "could not be executed";
+  return fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+ServerLauncher::ServerLauncher(const Options& options)
+    : path_(std::filesystem::read_symlink("/proc/self/exe").replace_filename("dscudasvr")),
+      environment_(server_environment(environ)),
+      emulate_(options.emulate) {
+  if (access(path_.c_str(), X_OK) != 0)
+    throw_system_error("run " + path_, "It must be installed beside dscudad");
+  if (geteuid() == 0 && !options.credentials.empty()) use_account(options.server_user);
+}
+
+void ServerLauncher::use_account(const std::string& name) {
+  const passwd* entry = getpwnam(name.c_str());
+  if (!entry || entry->pw_uid == 0) {
+    throw Error(
+        ErrorKind::failed,
+        fmt::format("servers cannot run as '{}' ({}). Name an unprivileged account with --server-user", name,
+                    entry ? "it is the superuser" : "there is no such account"));
+  }
+  account_ = {entry->pw_uid, entry->pw_gid};
+  std::erase_if(environment_, [](const std::string& variable) { return variable.starts_with("HOME="); });
+  environment_.push_back(std::string("HOME=") + entry->pw_dir);
+
+  // A group often grants access to the GPU.
+  int count = 16;
+  do {
+    account_->groups.resize(count);
+  } while (getgrouplist(name.c_str(), account_->group, account_->groups.data(), &count) < 0);
+  account_->groups.resize(count);
+}
+
+ServerProcess ServerLauncher::launch(unsigned gpu) const {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) throw_system_error("start a server");
+  UniqueFd ours(ends[0]);
+  const UniqueFd theirs(ends[1]);
+
+  std::vector<std::string> words{path_, "--link-fd", std::to_string(theirs.get()), "--gpu",
+                                 std::to_string(gpu)};
+  if (emulate_ > 0) words.insert(words.end(), {"--emulate", std::to_string(emulate_)});
+  const std::vector<char*> arguments = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(environment_);
+
+  const pid_t daemon = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw_system_error("start a server");
+  if (pid == 0) become_server(daemon, theirs.get(), arguments.data(), environment.data());
+  return {pid, std::move(ours)};
+}
+
+// Runs between fork and exec in a process that had threads: system calls only.
+void ServerLauncher::become_server(pid_t daemon, int link, char* const* arguments,
+                                   char* const* environment) const {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  setsid();
+  close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+  const int executable = ::open(path_.c_str(), O_PATH | O_CLOEXEC);
+
+  const bool dropped =
+      !account_ || (setgroups(account_->groups.size(), account_->groups.data()) == 0 &&
+                    setgid(account_->group) == 0 && setuid(account_->user) == 0 && chdir("/") == 0);
+  // A change of user clears the death signal, so it comes after.
+  if (dropped && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+      getppid() == daemon && fcntl(link, F_SETFD, 0) == 0) {
+    execve(path_.c_str(), arguments, environment);
+    fexecve(executable, arguments, environment);  // The account may be unable to reach the directory.
+  }
+  _exit(kCannotExecute);
+}
+
+}  // namespace dscuda::daemon

@@ -1,0 +1,67 @@
+// Starts and owns dscudasvr processes.
+//
+// A server is a fresh executable, so it inherits none of the daemon's keys. It can gain no privileges,
+// has a session of its own so that Ctrl-C reaches only the daemon, and is killed by the kernel if the
+// daemon dies.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/unique_fd.h"
+#include "daemon/options.h"
+
+namespace dscuda::daemon {
+
+// Its owner keeps it until `reap` succeeds, so the pid is never that of another process.
+class ServerProcess {
+ public:
+  ServerProcess(pid_t pid, UniqueFd link) : pid_(pid), link_(std::move(link)) {}
+  ServerProcess(ServerProcess&& other) noexcept;
+  ServerProcess& operator=(ServerProcess&&) = delete;
+  ~ServerProcess();  // Kills and waits.
+
+  pid_t pid() const { return pid_; }
+  int link() const { return link_.get(); }  // -1 once closed.
+  void close_link() { link_.reset(); }
+  void kill();
+
+  // Whether it has ended. Does not wait.
+  bool reap();
+  bool ended_well() const { return status_ == 0; }
+  std::string how_it_ended() const;
+
+ private:
+  pid_t pid_;
+  UniqueFd link_;
+  std::optional<int> status_;
+};
+
+class ServerLauncher {
+ public:
+  explicit ServerLauncher(const Options& options);
+
+  ServerProcess launch(unsigned gpu) const;
+  uid_t server_user() const { return account_ ? account_->user : geteuid(); }
+
+ private:
+  struct Account {
+    uid_t user;
+    gid_t group;
+    std::vector<gid_t> groups;
+  };
+
+  void use_account(const std::string& name);
+  [[noreturn]] void become_server(pid_t daemon, int link, char* const* arguments,
+                                  char* const* environment) const;
+
+  std::string path_;
+  std::vector<std::string> environment_;
+  unsigned emulate_;
+  std::optional<Account> account_;
+};
+
+}  // namespace dscuda::daemon

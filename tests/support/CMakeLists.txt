@@ -1,0 +1,2 @@
+add_library(dscuda_test_support STATIC paths.cpp subprocess.cpp test_daemon.cpp)
+target_link_libraries(dscuda_test_support PUBLIC dscuda_base)
