@@ -2,7 +2,7 @@
 add_library(dscuda_loader STATIC elf_file.cpp library_name.cpp static_runtime.cpp)
 target_compile_options(dscuda_loader PRIVATE -fno-exceptions)
 
-dscuda_add_jump_library(dscuda_audit runtime auditor.map auditor.cpp)
+dscuda_add_jump_library(dscuda_audit runtime auditor.map auditor.cpp static_tls.cpp)
 target_link_libraries(dscuda_audit PRIVATE dscuda_loader)
 
 add_library(dscuda_loader_environment STATIC environment.cpp)

@@ -16,9 +16,16 @@
 #include "client/api/front/jump_table.h"
 #include "client/loader/library_name.h"
 #include "client/loader/static_runtime.h"
+#include "client/loader/static_tls.h"
 
 namespace dscuda::loader {
 namespace {
+
+// With no interpreter, the executable is the dynamic linker itself, run as a command.
+bool started_directly() { return getauxval(AT_BASE) != 0; }
+
+// True until the libraries that load at start are all in place.
+bool can_start_again = started_directly();
 
 bool is_program(const link_map& object) { return object.l_name[0] == '\0'; }
 
@@ -27,8 +34,7 @@ const char* display_name(const link_map& object) {
 }
 
 const char* file_of(const link_map& object) {
-  // With no interpreter, the executable is the dynamic linker itself, run as a command.
-  return is_program(object) && getauxval(AT_BASE) != 0 ? "/proc/self/exe" : display_name(object);
+  return is_program(object) && started_directly() ? "/proc/self/exe" : display_name(object);
 }
 
 void tell_other_version(const link_map& object, const char* runtime) {
@@ -89,9 +95,7 @@ const char* redirect(const char* name, const link_map& requester, bool as_reques
   return path;
 }
 
-void rebind(const link_map& object) {
-  const MappedFile mapped(file_of(object));
-  const ElfFile file(mapped.bytes());
+void rebind(const link_map& object, const ElfFile& file) {
   const StaticRuntime runtime = find_static_runtime(file);
   if (runtime == StaticRuntime::older) tell_other_version(object, "an older one, linked statically");
   if (runtime != StaticRuntime::served) return;
@@ -101,6 +105,13 @@ void rebind(const link_map& object) {
             "shared.\n",
             display_name(object), cause);
   }
+}
+
+void prepare(const link_map& object) {
+  const MappedFile mapped(file_of(object));
+  const ElfFile file(mapped.bytes());
+  if (can_start_again && !is_program(object)) reserve_static_tls(file.static_tls_size());
+  rebind(object, file);
 }
 
 }  // namespace
@@ -118,8 +129,12 @@ char* la_objsearch(const char* name, uintptr_t* cookie, unsigned flag) {
 }
 
 unsigned la_objopen(link_map* map, Lmid_t, uintptr_t*) {
-  dscuda::loader::rebind(*map);
+  dscuda::loader::prepare(*map);
   return 0;
+}
+
+void la_activity(uintptr_t*, unsigned flag) {
+  if (flag == LA_ACT_CONSISTENT) dscuda::loader::can_start_again = false;
 }
 
 #pragma GCC visibility pop

@@ -86,6 +86,20 @@ std::string_view ElfFile::section(std::string_view name) const {
   return {};
 }
 
+std::uint64_t ElfFile::static_tls_size() const {
+  std::uint64_t size = 0;
+  std::span<const Elf64_Dyn> dynamic;
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_TLS) size = segment.p_memsz + segment.p_align;
+    if (segment.p_type == PT_DYNAMIC)
+      dynamic = array<Elf64_Dyn>(segment.p_offset, segment.p_filesz / sizeof(Elf64_Dyn));
+  }
+  const auto demands_it = [](const Elf64_Dyn& entry) {
+    return entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_STATIC_TLS);
+  };
+  return size != 0 && std::any_of(dynamic.begin(), dynamic.end(), demands_it) ? size : 0;
+}
+
 std::string_view ElfFile::code(std::uint64_t address, std::uint64_t size) const {
   for (const Elf64_Phdr& segment : segments_) {
     if (segment.p_type != PT_LOAD || segment.p_flags != (PF_R | PF_X) || address < segment.p_vaddr) continue;

@@ -41,6 +41,9 @@ class ElfFile {
   bool imports(std::string_view name) const;
   std::string_view section(std::string_view name) const;
 
+  // The room its thread-local variables take if they must lie in static TLS, else zero.
+  std::uint64_t static_tls_size() const;
+
   // The bytes that load at `address`, if one read-only executable segment holds them all.
   std::string_view code(std::uint64_t address, std::uint64_t size) const;
 

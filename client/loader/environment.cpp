@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "client/loader/static_tls.h"
 #include "common/base/error.h"
 
 namespace dscuda::loader {
@@ -15,12 +16,6 @@ constexpr char kAuditor[] = "libdscuda_audit.so";
 
 // glibc skips a longer entry of LD_AUDIT without a word.
 constexpr std::size_t kLongestAuditorPath = 254;
-
-// Under an auditor glibc sizes static TLS before it has seen the program's libraries, so those with
-// initial-exec variables (jemalloc, libgomp) must fit in this reserve. Each thread's stack pays for it,
-// and at twice the size the smallest stack that pthreads allow could no longer be made.
-constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls=";
-constexpr int kTlsReserve = 8192;
 
 std::vector<std::string> entries_of(const char* variable) {
   const char* value = std::getenv(variable);

@@ -43,6 +43,13 @@ Arguments client_arguments(const Arguments& given, const std::string& library_fo
                             "backslash or line break. Move DS-CUDA to another folder.",
                             library_folder));
   }
+  if (is_cmake_probe(given) && library_folder.find(' ') != std::string::npos) {
+    throw Error(
+        ErrorKind::failed,
+        fmt::format(
+            "CMake would not link from {}, as the path holds a space. Move DS-CUDA to another folder.",
+            library_folder));
+  }
   // DT_RPATH comes before LD_LIBRARY_PATH, where many people keep NVIDIA's runtime.
   Arguments result = {"-D__DSCUDA__", "-L" + library_folder + (is_cmake_probe(given) ? "/link" : ""),
                       "-Xlinker", fmt::format("--disable-new-dtags,-rpath,\"{}\"", library_folder)};

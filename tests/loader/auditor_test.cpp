@@ -86,9 +86,18 @@ TEST_F(Auditor, LeavesOtherProgramsAlone) {
 }
 
 TEST_F(Auditor, LeavesRoomForStaticTlsAndForSmallStacks) {
-  EXPECT_EQ(run(R"(c++ small_stack.cpp -DAS_LIBRARY -shared -fPIC -o library.so
-                   c++ small_stack.cpp ./library.so; through ./a.out)"),
-            "thread ran\n");
+  EXPECT_EQ(run(R"(for size in 8 1500 300000; do
+                     c++ small_stack.cpp -DTLS_SIZE=$size -DAS_LIBRARY -shared -fPIC -o library.so
+                     c++ small_stack.cpp -DTLS_SIZE=$size ./library.so; through ./a.out "$size bytes"
+                   done
+                   echo '#!./a.out' >script; chmod +x script; through ./script)"),
+            "ran 2 8 bytes\nran 2 1500 bytes\nran 2 300000 bytes\nran 2 ./script\n");
+}
+
+TEST_F(Auditor, NeverStartsAProgramAgainOnceItHasRun) {
+  EXPECT_THAT(run(R"(c++ small_stack.cpp -DTLS_SIZE=300000 -DAS_LIBRARY -shared -fPIC -o library.so
+                     c++ open.cpp; through ./a.out ./library.so)"),
+              HasSubstr("static TLS"));
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ using Dscudacpp = loader::Installation;
 constexpr std::string_view kLaunched = "register kernel\nbuilt for DS-CUDA\nlaunch 3 5 7\n";
 
 TEST_F(Dscudacpp, BuildsAProgramThatKeepsItsPtxAndNeedsNoEnvironment) {
-  EXPECT_EQ(run(R"(dscudacpp -o app -i project/launch.cu -gencode arch=compute_80,code=sm_80 -no-compress
+  EXPECT_EQ(run(R"(mv client 'a b'
+                   'a b'/bin/dscudacpp -o app -i project/launch.cu -gencode arch=compute_80,code=sm_80 -no-compress
                    LD_LIBRARY_PATH=$NVIDIA ./app; grep -ao '\.target sm_[0-9]*' app)"),
             std::string(kLaunched) + ".target sm_80\n");
 }
@@ -66,6 +67,7 @@ TEST(DscudacppArguments, LeavesOtherToolsOptionsAlone) {
 
 TEST(DscudacppArguments, RefusesBadUsageAndFoldersThatNvccsShellWouldRead) {
   EXPECT_THROW(client_arguments({"-i"}, "/lib"), Error);
+  EXPECT_THROW(client_arguments({"CMakeCUDACompilerId.cu"}, "/a b"), Error);
   for (const char* folder : {"/a,b", "/a:b", "/$(a)", "/`a`", "/a\"b"}) {
     EXPECT_THROW(client_arguments({"a.cu"}, folder), Error) << folder;
   }

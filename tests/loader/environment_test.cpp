@@ -28,7 +28,7 @@ TEST_F(ClientEnvironment, KeepsTheUsersEntriesAndIsIdempotent) {
   const auto environment = client_environment();
   EXPECT_THAT(environment, ElementsAre(Pair("LD_AUDIT", "/theirs.so:" + auditor_),
                                        Pair("GLIBC_TUNABLES",
-                                            "glibc.malloc.check=1:glibc.rtld.optional_static_tls=8192")));
+                                            "glibc.malloc.check=1:glibc.rtld.optional_static_tls=2048")));
   for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
   EXPECT_EQ(client_environment(), environment);
 }

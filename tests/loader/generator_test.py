@@ -72,7 +72,8 @@ class Output(unittest.TestCase):
                     ("cuCtxSynchronize", 13000, "cuCtxSynchronize_v2", "cuCtxSynchronize_v2"),
                     ("cuMemcpyHtoD", 3020, "cuMemcpyHtoD_v2", "cuMemcpyHtoD_v2_ptds"),
                     ("cuMemsetD8Async", 3020, "cuMemsetD8Async", "cuMemsetD8Async_ptsz"),
-                    ("cuStreamBeginCapture", 10010, "cuStreamBeginCapture_v2", "cuStreamBeginCapture_v2_ptsz")):
+                    ("cuStreamBeginCapture", 10010, "cuStreamBeginCapture_v2",
+                     "cuStreamBeginCapture_v2_ptsz")):
             self.assertIn(row, rows)
         symbols = set(re.findall(r"SYMBOL\((\w+)\)", self.files["client/api/driver/symbols.inc"]))
         self.assertEqual({symbol for row in rows for symbol in row[2:]}, symbols)
@@ -80,7 +81,8 @@ class Output(unittest.TestCase):
     def test_errors_and_coverage(self):
         self.assertIn("DSCUDA_ERROR(CUDA_ERROR_UNKNOWN)", self.files["client/api/driver/errors.inc"])
         self.assertIn("DSCUDA_ERROR(cudaSuccess)", self.files["client/api/runtime/errors.inc"])
-        for text in ("### Memory", "- `cuMemGetInfo_v2`: Of the server", "| unsupported | `cudaIpcGetMemHandle` |"):
+        for text in ("### Memory", "- `cuMemGetInfo_v2`: Of the server",
+                     "| unsupported | `cudaIpcGetMemHandle` |"):
             self.assertIn(text, self.files["docs/api-coverage.md"])
 
 
@@ -110,7 +112,7 @@ class CoveragePage(unittest.TestCase):
         pages = fresh["docs/api-coverage.md"], (ROOT / "docs/api-coverage.md").read_text()
         if len({re.search(r"CUDA \d+\.\d+", page)[0] for page in pages}) > 1:
             self.skipTest("the page describes another release of the toolkit")
-        self.assertTrue(pages[0] == pages[1], "docs/api-coverage.md is stale. Run: scripts/build api-coverage")
+        self.assertTrue(pages[0] == pages[1], "The page is stale. Run: scripts/build api-coverage")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ constexpr char kPrelude[] = R"sh(
 }  // namespace
 
 void Installation::SetUp() {
-  std::string pattern = std::filesystem::temp_directory_path() / "dscuda loader.XXXXXX";
+  std::string pattern = std::filesystem::temp_directory_path() / "dscuda-loader.XXXXXX";
   ASSERT_NE(mkdtemp(pattern.data()), nullptr);
   folder_ = pattern;
   ASSERT_EQ(run(R"(mkdir -p client/bin client/lib && cp -r "$built"/tests/data/loader/* . &&

@@ -1,4 +1,4 @@
-// A private copy of the client over the recording core, in a folder whose name holds a space.
+// A private copy of the client over the recording core.
 #pragma once
 
 #include <gtest/gtest.h>
