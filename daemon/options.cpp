@@ -180,7 +180,7 @@ Options interpret(const Settings& settings) {
     if (name == "server-user") options.server_user = setting.name();
     if (name == "state-dir") options.state_dir = setting.name();
     if (name == "module-cache-size") options.module_cache_bytes = setting.size();
-    if (name == "max-jobs") options.max_jobs = setting.number(1, 4096);
+    if (name == "max-jobs") options.max_jobs = setting.number(1, 1024);
     if (name == "emulate") options.emulate = setting.number(1, kMaxVirtualGpus);
     if (name == "dedicated") setting.truth();  // Every GPU is served at full speed either way.
     if (name == "background") options.background = setting.truth();

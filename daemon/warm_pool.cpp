@@ -90,7 +90,10 @@ void WarmPool::replenish(unsigned gpu, Poller& poller) {
 void WarmPool::read_report(Server& server) {
   if (server.process.link() < 0) return;
   const auto packet = receive_packet(server.process.link());
-  if (!packet) return server.process.close_link();  // It is ending, and `reap` will tell how.
+  if (!packet) {
+    // It is ending, and `reap` will tell how. Only one that is starting has a deadline to make sure.
+    return server.stage == Stage::warm ? server.process.kill() : server.process.close_link();
+  }
   try {
     ReceivedMessage message(packet->bytes);
     const auto report = message.root<control::ServerReport>();

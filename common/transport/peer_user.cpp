@@ -59,7 +59,6 @@ std::string proc_text(const Address& address, bool as_ipv6) {
   return fmt::format("{}:{:04X}", text, address.port());
 }
 
-// Slower, for kernels without sock_diag.
 std::optional<SocketEntry> search_proc(const Address& from, const Address& to) {
   for (const bool ipv6 : {false, true}) {
     const std::string ends = fmt::format(": {} {} ", proc_text(from, ipv6), proc_text(to, ipv6));
@@ -78,16 +77,19 @@ std::optional<SocketEntry> search_proc(const Address& from, const Address& to) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<uid_t> loopback_peer_user(int socket) {
+std::optional<uid_t> peer_user(int socket, bool try_sock_diag) {
   const auto local = Address::local_end(socket);
   const auto peer = Address::remote_end(socket);
   if (!local || !peer || !peer->is_loopback()) return std::nullopt;
-  auto entry = ask_sock_diag(*peer, *local);
+  auto entry = try_sock_diag ? ask_sock_diag(*peer, *local) : std::nullopt;
   if (!entry) entry = search_proc(*peer, *local);
   if (!entry || entry->state != TCP_ESTABLISHED || entry->inode == 0) return std::nullopt;
   return entry->user;
 }
+
+}  // namespace
+
+std::optional<uid_t> loopback_peer_user(int socket) { return peer_user(socket, true); }
+std::optional<uid_t> detail::peer_user_from_proc(int socket) { return peer_user(socket, false); }
 
 }  // namespace dscuda

@@ -11,4 +11,10 @@ namespace dscuda {
 // sockets as root's.
 std::optional<uid_t> loopback_peer_user(int socket);
 
+namespace detail {
+
+// The slower way, which the above takes on kernels without sock_diag.
+std::optional<uid_t> peer_user_from_proc(int socket);
+
+}  // namespace detail
 }  // namespace dscuda

@@ -1,0 +1,103 @@
+#include "common/servers/server_list.h"
+
+#include <random>
+
+#include "tests/support/expectations.h"
+#include "tests/support/paths.h"
+#include "tests/support/scoped_variable.h"
+
+namespace dscuda::test {
+namespace {
+
+std::string canonical(const std::vector<VirtualGpuSpec>& gpus) {
+  std::string text;
+  for (const VirtualGpuSpec& gpu : gpus) {
+    for (const auto& replica : gpu.replicas) {
+      for (const ServerName& server : replica) text += server.text() + "+";
+      text.back() = ',';
+    }
+    text.back() = ' ';
+  }
+  if (!text.empty()) text.pop_back();
+  return text;
+}
+
+std::string reparsed(std::string_view text) { return canonical(parse_server_list(text, "LIST")); }
+
+TEST(ServerList, ReadsEveryForm) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"", ""},
+      {"lab3", "lab3:0"},
+      {"lab3@65432:1  10.0.0.1@7", "lab3:1 10.0.0.1@7:0"},
+      {"[::1] [fe80::1%eth0]@9:2", "[::1]:0 [fe80::1%eth0]@9:2"},
+      {"a:0+b:1,c:2 d", "a:0+b:1,c:2 d:0"},
+      {"a:0 , b:0 + c", "a:0,b:0+c:0"},
+      {"auto AUTO,automat", "auto auto,automat:0"},
+      {"\xef\xbb\xbf# GPUs\r\n\r\n\ta:1 # fast\r\nb:2#slow\r\n", "a:1 b:2"}};
+  for (const auto& [text, expected] : cases) EXPECT_EQ(reparsed(text), expected);
+  EXPECT_EQ(parse_server_list("[::1]@9:2", "")[0].replicas[0][0], (ServerName{"::1", 9, 2}));
+}
+
+TEST(ServerList, NamesThePlaceAndCauseOfAMistake) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"a:0,", "LIST, line 1, column 5: expected a host but found the end"},
+      {"a\r\n b:x", "line 2, column 4: expected a GPU index but found 'x'"},
+      {"a:65432", "a port goes after '@'"},
+      {"a@0", "port 0 is not between 1 and 65535"},
+      {"a@99999999999999999999", "is not between"},
+      {"a:0@1", "column 4: unexpected '@'"},
+      {"::1", "goes in brackets"},
+      {"[::1", "has no ']'"},
+      {"[lab]", "not an IPv6 address"},
+      {"auto:1", "takes no port or GPU"},
+      {"a\x1b", "unexpected '\\x1b'"}};
+  for (const auto& item : cases)
+    EXPECT_TRUE(fails([&] { reparsed(item.first); }, ErrorKind::failed, item.second));
+}
+
+TEST(ServerList, HasLimits) {
+  const auto repeated = [](const char* part, std::size_t count) {
+    std::string text;
+    while (count-- > 0) text += part;
+    return text + "a";
+  };
+  EXPECT_EQ(parse_server_list(repeated("a ", kMaxVirtualGpus - 1), "").size(), kMaxVirtualGpus);
+  EXPECT_TRUE(fails([&] { reparsed(repeated("a ", kMaxVirtualGpus)); }, ErrorKind::failed, "more than 64"));
+  EXPECT_TRUE(fails([&] { reparsed(repeated("a,", 64)); }, ErrorKind::failed, "more than 64 servers"));
+  EXPECT_TRUE(fails([&] { reparsed(repeated("a", 253)); }, ErrorKind::failed, "at most 253"));
+  EXPECT_TRUE(fails([&] { reparsed(repeated(" ", 65536)); }, ErrorKind::failed, "over the limit"));
+}
+
+TEST(ServerList, AnyTextIsRefusedOrSurvivesPrinting) {
+  const char* pieces[] = {"a", "auto", "1", "0", ":", "@", ",", "+", " ", "\n", "#", "[", "]", "[::1]", "%"};
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string text;
+    for (unsigned n = random() % 8; n > 0; --n) text += pieces[random() % std::size(pieces)];
+    try {
+      text = reparsed(text);
+    } catch (const Error&) {
+      continue;
+    }
+    ++accepted;
+    EXPECT_EQ(reparsed(text), text);
+  }
+  EXPECT_GT(accepted, 500);
+}
+
+TEST(ServerList, TheFileTakesPrecedence) {
+  const TempDir dir;
+  const ScopedVariable list("DSCUDA_SERVER", "a:1");
+  const ScopedVariable no_file("DSCUDA_SERVER_CONF", "");
+  EXPECT_EQ(canonical(configured_servers()), "a:1");
+  const ScopedVariable file("DSCUDA_SERVER_CONF", dir / "servers");
+  EXPECT_TRUE(fails(configured_servers, ErrorKind::failed, "DSCUDA_SERVER_CONF"));
+  write_file(dir / "servers", "b:2\n");
+  EXPECT_EQ(canonical(configured_servers()), "b:2");
+  write_file(dir / "servers", "\xff\xfe");
+  EXPECT_TRUE(fails(configured_servers, ErrorKind::failed, "UTF-16"));
+}
+
+}  // namespace
+}  // namespace dscuda::test

@@ -1,0 +1,59 @@
+// Stands in for dscudasvr, so that the daemon's tests can make a server misbehave.
+//
+// It echoes each frame on lane 0, except for these: "lane N" opens an echo on that lane, "cache" writes
+// a file in the module cache, and "hang" stops it for good. It fails to start while the file named in
+// ECHO_SERVER_FAILS_IF exists, or when it is not told to emulate. The file in ECHO_SERVER_WAITS_IF
+// holds up its start.
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <thread>
+
+#include "common/base/error.h"
+#include "common/control/daemon_link.h"
+
+namespace dscuda::test {
+namespace {
+
+void echo(Lane lane, DaemonLink& link, const JobAssignment& job) try {
+  for (;;) {
+    std::string frame(lane.next_size(), '\0');
+    lane.receive(std::as_writable_bytes(std::span(frame)));
+    if (frame.starts_with("lane ")) {
+      const unsigned index = std::stoi(frame.substr(5));
+      std::thread([&link, &job, index] { echo(link.take_lane(index), link, job); }).detach();
+    }
+    if (frame == "cache") std::ofstream(job.module_cache_dir + "/limit") << job.module_cache_bytes;
+    lane.send(std::as_bytes(std::span(frame)));
+    while (frame == "hang") pause();
+  }
+} catch (const Error&) {
+  // The client has gone.
+}
+
+}  // namespace
+}  // namespace dscuda::test
+
+int main(int argc, char** argv) {
+  using namespace dscuda;
+  std::map<std::string, unsigned> flags;
+  for (int i = 1; i + 1 < argc; i += 2) flags[argv[i]] = std::stoi(argv[i + 1]);
+  DaemonLink link{UniqueFd(flags["--link-fd"])};
+  if (const char* gate = std::getenv("ECHO_SERVER_WAITS_IF")) {
+    while (access(gate, F_OK) == 0) usleep(10'000);
+  }
+  const char* obstacle = std::getenv("ECHO_SERVER_FAILS_IF");
+  if (flags["--emulate"] == 0 || (obstacle && access(obstacle, F_OK) == 0)) {
+    link.announce_failure("no driver was found");
+    return EXIT_FAILURE;
+  }
+  link.announce_ready({"Echo " + std::to_string(flags["--gpu"]), {7}, kGiB, 13000, true, {0, 1024, -1}},
+                      flags["--emulate"]);
+  const JobAssignment job = link.await_job();
+  try {
+    test::echo(link.take_lane(0), link, job);
+  } catch (const Error&) {
+    for (;;) pause();  // Leaves it to the daemon to end a server whose client never came.
+  }
+  _exit(EXIT_SUCCESS);
+}

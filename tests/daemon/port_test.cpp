@@ -1,0 +1,129 @@
+// What happens on the daemon's port when one side is absent, slow or confused.
+#include <csignal>
+#include <random>
+#include <thread>
+#include <zmq.hpp>
+
+#include "common/control/message.h"
+#include "common/control/probe.h"
+#include "common/transport/connection.h"
+#include "tests/daemon/fixture.h"
+#include "tests/daemon/mock_port.h"
+
+namespace dscuda::test {
+namespace {
+
+class Port : public DaemonFixture {
+ protected:
+  Connection connect() {
+    return {Address::resolve("127.0.0.1", daemon->port(), kPatience)[0], Clock::now() + kPatience};
+  }
+
+  static bool is_dropped(Connection& connection) {
+    return fails(
+        [&] {
+          for (;;) connection.read<char>();
+        },
+        ErrorKind::disconnected, "reset");
+  }
+
+  // The daemon's complaint about a request.
+  std::string complaint(Bytes request) {
+    zmq::context_t context;
+    zmq::socket_t socket(context, zmq::socket_type::dealer);
+    socket.connect("tcp://127.0.0.1:" + std::to_string(daemon->port()));
+    socket.send(zmq::buffer(request.data(), request.size()), zmq::send_flags::none);
+    zmq::message_t reply;
+    EXPECT_TRUE(socket.recv(reply));
+    ReceivedMessage message({reply.data<std::byte>(), reply.size()});
+    const auto root = message.root<control::Reply>();
+    return root.isFailure() ? root.getFailure().getMessage().cStr() : "none";
+  }
+};
+
+TEST_F(Port, ARefusalNamesTheServerTheCauseAndTheNextStep) {
+  const MockPort closed;
+  const std::string port = std::to_string(closed.name.port);
+  EXPECT_TRUE(fails([&] { describe_node(closed.name); }, ErrorKind::disconnected,
+                    "cannot reach 127.0.0.1@" + port + ":0 (connection refused on port " + port +
+                        "). Is dscudad running there? Try: dscudactl doctor"));
+  EXPECT_TRUE(fails([] { describe_node({}); }, ErrorKind::unimplemented, "DSCUDA_SERVER"));
+}
+
+TEST_F(Port, AnotherServiceOrAnotherVersionIsToldApart) {
+  EXPECT_TRUE(
+      MockPort().after_answering(bytes_of("HTTP/1.1 400"), ErrorKind::disconnected, "another service"));
+  const Greeting future{.protocol_version = 999, .release = {"9.9"}};
+  EXPECT_TRUE(MockPort().after_answering(bytes_of(future), ErrorKind::unimplemented,
+                                         "dscudad 9.9 speaks protocol 999"));
+}
+
+TEST_F(Port, ASilentDaemonIsGivenUp) {
+  start();
+  const DaemonClient probed(server(), std::nullopt);
+  daemon->process().signal(SIGSTOP);
+  std::thread late(
+      [&] { EXPECT_TRUE(fails([&] { probed.describe(); }, ErrorKind::disconnected, "stopped answering")); });
+  EXPECT_TRUE(fails([&] { describe_node(server()); }, ErrorKind::disconnected, "no answer"));
+  late.join();
+}
+
+TEST_F(Port, ARequestLeavesNoThreadOrFileBehind) {
+  start();
+  const auto count = [](const char* path) {
+    return std::distance(std::filesystem::directory_iterator(path), {});
+  };
+  const auto before = std::pair(count("/proc/self/fd"), count("/proc/self/task"));
+  EXPECT_EQ(describe_node({"localhost", daemon->port()}).size(), 1U);
+  EXPECT_TRUE(
+      eventually([&] { return std::pair(count("/proc/self/fd"), count("/proc/self/task")) == before; }));
+}
+
+TEST_F(Port, SlowAndConfusedPeersAreDroppedAndStallNobody) {
+  start();
+  std::vector<Connection> peers;
+  const std::string_view openings[] = {"", "DSC", "DSCUDA>\nhalf", "\xff", "GET / HTTP/1.1\r\n"};
+  for (std::size_t i = 0; i < 300; ++i) {
+    peers.push_back(connect());
+    peers.back().write(std::as_bytes(std::span(openings[i % std::size(openings)])));
+  }
+  Lane lane = open_job();
+  EXPECT_TRUE(echoes(lane));
+  for (Connection& peer : peers) EXPECT_TRUE(is_dropped(peer));
+  EXPECT_TRUE(echoes(lane));
+}
+
+TEST_F(Port, ALaneNeedsTheSessionKey) {
+  start();
+  const DaemonClient client(server(), std::nullopt);
+  const LaneTicket ticket = client.admit({"job"});
+  EXPECT_TRUE(fails(
+      [&] {
+        client.open_lane({ticket.id, random_key()}, 0);
+      },
+      ErrorKind::disconnected, "cannot reach"));
+  Lane lane = client.open_lane(ticket, 0);
+  EXPECT_TRUE(echoes(lane));
+}
+
+TEST_F(Port, MalformedRequestsAreAnswered) {
+  start();
+  capnp::MallocMessageBuilder message;
+  auto request = message.initRoot<control::Request>();
+  request.initAdmitJob().setJobId("job");
+  request.getAdmitJob().setGpu(0x7777);
+  EXPECT_TRUE(contains(complaint(serialize(message)), "Install the same DS-CUDA release"));
+  EXPECT_TRUE(contains(complaint(bytes_of("odd")), "malformed"));
+
+  request.setVersion(control::PROTOCOL_VERSION);
+  std::mt19937 random(3);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<std::byte> bytes = serialize(message);
+    bytes[random() % bytes.size()] = static_cast<std::byte>(random());
+    EXPECT_FALSE(complaint(bytes).empty());
+  }
+  EXPECT_EQ(describe_node(server()).size(), 1U);
+}
+
+}  // namespace
+}  // namespace dscuda::test
