@@ -1,0 +1,41 @@
+// The container in which nvcc stores a module's images, one for each architecture.
+//
+// A fat binary may come from the network, so every length in it is checked against the bytes at
+// hand. Faults are thrown as Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+
+namespace dscuda::fat_binary {
+
+constexpr std::size_t kMaxEntries = 4096;
+constexpr std::size_t kMaxImageSize = 256 * kMiB;  // Of one entry, once decompressed.
+
+enum class ImageKind { ptx, machine_code, other };
+enum class Compression { none, lz4, zstd };
+
+// Points into the fat binary it was read from.
+struct Entry {
+  ImageKind kind;
+  unsigned architecture;  // 90 for compute_90 or sm_90.
+  Compression compression;
+  Bytes stored;
+  std::uint64_t image_size;
+};
+
+bool has_magic(Bytes bytes);
+
+constexpr std::size_t kHeaderSize = 16;
+
+// CUDA passes fat binaries without a length; the first kHeaderSize bytes tell it.
+std::uint64_t claimed_size(Bytes header);
+
+std::vector<Entry> read_entries(Bytes fat_binary);
+
+// The decompressed image. PTX comes without the NULs that pad it.
+std::string extract(const Entry& entry);
+
+}  // namespace dscuda::fat_binary

@@ -1,0 +1,66 @@
+#include "server/backend/emulated/program/image.h"
+
+#include <cstring>
+#include <optional>
+
+#include "common/base/cuda_error.h"
+#include "preprocessor/fat_binary.h"
+#include "server/backend/emulated/device/specification.h"
+
+namespace dscuda::server::emulated {
+namespace {
+
+constexpr std::string_view kUnitMark = "\n// DS-CUDA linked PTX, format 1: a translation unit\n";
+
+[[noreturn]] void reject_machine_code() {
+  throw CudaError(CUDA_ERROR_NO_BINARY_FOR_GPU,
+                  "the module holds no PTX, and an emulated device cannot run machine code. Rebuild it "
+                  "with dscudacpp or with -gencode arch=compute_75,code=compute_75, or use a real GPU.");
+}
+
+// The newest that this device could compile; failing that the oldest, which may well run too.
+bool suits_better(unsigned architecture, unsigned other) {
+  return architecture <= kArchitecture && other <= kArchitecture ? architecture > other
+                                                                 : architecture < other;
+}
+
+std::string best_ptx(Bytes image) {
+  std::optional<fat_binary::Entry> best;
+  for (const fat_binary::Entry& entry : fat_binary::read_entries(image)) {
+    if (entry.kind != fat_binary::ImageKind::ptx) continue;
+    if (!best || suits_better(entry.architecture, best->architecture)) best = entry;
+  }
+  if (!best) reject_machine_code();
+  return fat_binary::extract(*best);
+}
+
+}  // namespace
+
+Bytes measure_image(const void* image) {
+  const auto* start = static_cast<const std::byte*>(image);
+  const auto* text = static_cast<const char*>(image);
+  if (!fat_binary::has_magic({start, strnlen(text, 4)})) return {start, std::strlen(text)};
+  return {start, fat_binary::claimed_size({start, fat_binary::kHeaderSize})};
+}
+
+std::vector<std::string> ptx_units(Bytes image) {
+  if (fat_binary::has_magic(image)) return {best_ptx(image)};
+  std::string_view text(reinterpret_cast<const char*>(image.data()), image.size());
+  if (text.starts_with("\177ELF") || text.starts_with("!<arch>")) reject_machine_code();
+  text = text.substr(0, text.find('\0'));
+  if (!text.starts_with(kUnitMark)) return {std::string(text)};
+  std::vector<std::string> units;
+  while (!text.empty()) {
+    text.remove_prefix(kUnitMark.size());
+    text.remove_prefix(units.emplace_back(text.substr(0, text.find(kUnitMark))).size());
+  }
+  return units;
+}
+
+std::string join_units(const std::vector<std::string>& units) {
+  std::string text;
+  for (const std::string& unit : units) text.append(kUnitMark).append(unit);
+  return text;
+}
+
+}  // namespace dscuda::server::emulated
