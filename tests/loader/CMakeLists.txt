@@ -11,12 +11,15 @@ add_executable(loader_test auditor_test.cpp dscudacpp_test.cpp environment_test.
                            installation.cpp parsing_test.cpp)
 target_link_libraries(loader_test PRIVATE dscuda_loader dscuda_loader_environment dscuda_dscudacpp
                                           GTest::gmock_main)
+get_filename_component(nvcc_folder ${CUDAToolkit_NVCC_EXECUTABLE} DIRECTORY)
 get_filename_component(nvidia_folder ${CUDA_CUDART} DIRECTORY)
 set_source_files_properties(installation.cpp PROPERTIES COMPILE_DEFINITIONS
-  "DSCUDA_NVCC_FOLDER=\"${CUDAToolkit_BIN_DIR}\";DSCUDA_NVIDIA_FOLDER=\"${nvidia_folder}\"")
+  "DSCUDA_NVCC_FOLDER=\"${nvcc_folder}\";DSCUDA_NVIDIA_FOLDER=\"${nvidia_folder}\"")
 set_target_properties(loader_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(loader_test recording_core dscudacpp)
 gtest_discover_tests(loader_test DISCOVERY_MODE PRE_TEST)
 
 add_test(NAME CallTableGenerator
          COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generator_test.py ${DSCUDA_GENERATE_CALLS})
+add_test(NAME Bundle
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle_test.sh ${PROJECT_SOURCE_DIR}/scripts/bundle ${PROJECT_BINARY_DIR})

@@ -35,7 +35,8 @@ TEST_F(Auditor, ServesWheelsThatEachRenamedTheRuntime) {
                      patchelf --replace-needed libcudart.so.13 "$name" "${wheel%:*}.so"
                      patchelf --force-rpath --set-rpath '$ORIGIN' "${wheel%:*}.so"
                    done
-                   c++ count.cpp -I"$NVIDIA/../include" -Wl,--no-as-needed ./first.so ./second.so "$NVIDIA/libcudart.so.13"
+                   nvcc -c count.cpp
+                   c++ count.o -Wl,--no-as-needed ./first.so ./second.so "$NVIDIA/libcudart.so.13"
                    through ./a.out)"),
             "runtime 42\nruntime 42\nruntime 42\n");
 }
