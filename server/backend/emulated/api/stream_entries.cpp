@@ -61,6 +61,12 @@ void destroy_stream(CUstream handle) { context().streams.remove(handle); }
 
 void synchronize_stream(CUstream stream) { context().queue.synchronize(uncaptured(stream)); }
 
+void query_stream(CUstream stream) {
+  const bool idle = context().queue.is_idle(uncaptured(stream));
+  context().queue.check_health();
+  require(idle, CUDA_ERROR_NOT_READY);
+}
+
 void wait_for_event(CUstream stream, CUevent event, unsigned) {
   stream = uncaptured(stream);
   const auto mark = objects().events.get(event)->latest();
@@ -193,6 +199,7 @@ void bind_stream_entries(Driver& driver) {
   driver.cuStreamCreateWithPriority = entry<create_stream>;
   driver.cuStreamDestroy = entry<destroy_stream>;
   driver.cuStreamSynchronize = entry<synchronize_stream>;
+  driver.cuStreamQuery = entry<query_stream>;
   driver.cuStreamWaitEvent = entry<wait_for_event>;
   driver.cuStreamWriteValue32 = entry<write_value<cuuint32_t>>;
   driver.cuStreamWriteValue64 = entry<write_value<cuuint64_t>>;

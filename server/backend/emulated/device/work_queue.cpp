@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/cuda_error.h"
+#include "common/base/quiet_thread.h"
 
 namespace dscuda::server::emulated {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::chrono::milliseconds kRecheckPeriod{1};
 
 }  // namespace
 
-WorkQueue::WorkQueue() : thread_([this] { serve(); }) {}
+WorkQueue::WorkQueue() : thread_(quiet_thread("emulated-queue", [this] { serve(); })) {}
 
 WorkQueue::~WorkQueue() {
   {
@@ -51,6 +52,14 @@ void WorkQueue::run_and_wait(Task task) {
 void WorkQueue::synchronize(CUstream stream) {
   run_and_wait({stream});
   check_health();
+}
+
+bool WorkQueue::is_idle(CUstream stream) {
+  const auto precedes = [&](CUstream other) { return !stream || !other || other == stream; };
+  const std::lock_guard lock(mutex_);
+  return !(running_ && precedes(*running_)) &&
+         std::none_of(entries_.begin(), entries_.end(),
+                      [&](const Entry& entry) { return precedes(entry.task.stream); });
 }
 
 void WorkQueue::run_alone(const std::function<void()>& action) {
@@ -108,10 +117,12 @@ void WorkQueue::serve() {
     }
     Entry entry = std::move(*next);
     entries_.erase(next);
+    running_ = entry.task.stream;
     lock.unlock();
     if (entry.task.run && (entry.finished || fault_ == CUDA_SUCCESS)) execute(entry.task);
     entry.task = {};
     lock.lock();
+    running_.reset();
     if (entry.finished) *entry.finished = true;
     progressed_.notify_all();
   }

@@ -12,6 +12,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 namespace dscuda::server::emulated {
@@ -31,6 +32,9 @@ class WorkQueue {
 
   // Waits for the stream's work so far.
   void synchronize(CUstream stream);
+
+  // Whether synchronize would return at once.
+  bool is_idle(CUstream stream);
 
   // Runs `action` after all work so far, while nothing else runs, and also after a fault.
   void run_alone(const std::function<void()>& action);
@@ -58,6 +62,7 @@ class WorkQueue {
   std::condition_variable progressed_;
   std::deque<Entry> entries_;
   std::atomic<CUresult> fault_ = CUDA_SUCCESS;
+  std::optional<CUstream> running_;
   bool stopping_ = false;
   std::thread thread_;
 };

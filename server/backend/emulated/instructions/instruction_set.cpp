@@ -7,7 +7,8 @@ Family untyped_families() {
   Family all;
   for (Family family :
        {atomic_instructions(), bit_instructions(), collective_instructions(), comparison_instructions(),
-        control_instructions(), conversion_instructions(), integer_instructions(), memory_instructions()}) {
+        control_instructions(), conversion_instructions(), integer_instructions(), memory_instructions(),
+        async_copy_instructions(), texture_instructions()}) {
     all.merge(family);
   }
   return all;

@@ -6,6 +6,7 @@
 #include <cfenv>
 #include <utility>
 
+#include "common/base/quiet_thread.h"
 #include "server/backend/emulated/device/specification.h"
 
 namespace dscuda::server::emulated {
@@ -20,8 +21,9 @@ unsigned worker_count() {
 }  // namespace
 
 GridRunner::GridRunner(const Resources& resources) : resources_(resources), blocks_(worker_count()) {
-  for (unsigned worker = 1; worker < blocks_.size(); ++worker)
-    helpers_.emplace_back([this, worker] { help(worker); });
+  for (unsigned worker = 1; worker < blocks_.size(); ++worker) {
+    helpers_.push_back(quiet_thread("emulated-blocks", [this, worker] { help(worker); }));
+  }
 }
 
 GridRunner::~GridRunner() {
