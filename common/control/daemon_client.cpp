@@ -129,6 +129,10 @@ class RequestSocket {
   bool shook_hands_ = false;
 };
 
+void expect_reply(bool answers_request) {
+  if (!answers_request) throw KJ_EXCEPTION(FAILED, "the reply is of another kind");
+}
+
 ErrorKind kind_of(control::Failure::Reader failure) {
   const auto kind = failure.getKind();
   return kind <= control::Failure::Kind::UNIMPLEMENTED ? static_cast<ErrorKind>(kind) : ErrorKind::failed;
@@ -222,7 +226,7 @@ auto DaemonClient::call(Fill fill, Read read) const {
 NodeStatus DaemonClient::describe() const {
   return call([](control::Request::Builder request) { request.setDescribeNode(); },
               [](control::Reply::Reader reply) {
-                KJ_REQUIRE(reply.isNode());
+                expect_reply(reply.isNode());
                 const auto node = reply.getNode();
                 NodeStatus status{{}, node.getJobCount(), node.getMaxJobs(), node.getEncryptsLanes()};
                 for (const auto gpu : node.getGpus()) status.gpus.push_back(read_gpu(gpu));
@@ -240,7 +244,7 @@ LaneTicket DaemonClient::admit(const JobIdentity& job) const {
         admission.setHasAesGcm(has_aes_gcm());
       },
       [](control::Reply::Reader reply) {
-        KJ_REQUIRE(reply.isTicket());
+        expect_reply(reply.isTicket());
         const auto ticket = reply.getTicket();
         return LaneTicket{key_of(ticket.getId()), key_of(ticket.getSessionKey()),
                           static_cast<Cipher>(ticket.getCipher())};
@@ -250,7 +254,7 @@ LaneTicket DaemonClient::admit(const JobIdentity& job) const {
 std::vector<JobStatus> DaemonClient::jobs() const {
   return call([](control::Request::Builder request) { request.setListJobs(); },
               [](control::Reply::Reader reply) {
-                KJ_REQUIRE(reply.isJobs());
+                expect_reply(reply.isJobs());
                 std::vector<JobStatus> jobs;
                 for (const auto job : reply.getJobs()) {
                   jobs.push_back({printable(view_of(job.getId())), printable(view_of(job.getUser())),

@@ -1,4 +1,5 @@
 // Credentials, roles and revocation, and the rules for a daemon that has none.
+#include <fmt/core.h>
 #include <pwd.h>
 #include <sys/wait.h>
 
@@ -125,8 +126,8 @@ TEST_F(Trust, ServersHaveNoPrivilegesAndACacheForEachUser) {
     EXPECT_TRUE(echoes(lane, "cache"));
     const std::string status =
         read_file("/proc/" + std::to_string(daemon->job_server_pids().back()) + "/status");
-    const std::string user = std::to_string(geteuid() == 0 ? getpwnam("nobody")->pw_uid : geteuid());
-    EXPECT_TRUE(contains(status, "Uid:\t" + user + "\t" + user + "\t" + user));
+    const uid_t user = geteuid() == 0 ? getpwnam("nobody")->pw_uid : geteuid();
+    EXPECT_TRUE(contains(status, fmt::format("Uid:\t{0}\t{0}\t{0}", user)));
     EXPECT_TRUE(contains(status, "NoNewPrivs:\t1"));
   }
   int caches = 0;
