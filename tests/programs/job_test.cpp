@@ -1,7 +1,6 @@
 // A job seen from outside: what it sends, and what happens when it or its server fails.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <pwd.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -140,8 +139,7 @@ TEST_F(Job, EncryptedEndToEnd) {
   const std::string keys = folder / "keys";
   const Outcome keygen = run({bin_path("dscudactl"), "keygen", "--dir", keys});
   ASSERT_EQ(keygen.status, 0) << describe(keygen);
-  // Under root, servers would otherwise run as a user who may be unable to reach the build.
-  site_.emplace(Mode{.daemon_flags = {"--credentials", keys, "--server-user", getpwuid(geteuid())->pw_name},
+  site_.emplace(Mode{.daemon_flags = {"--credentials", keys},
                      .servers = "A",
                      .client_environment = {{"DSCUDA_CREDENTIALS", keys}}});
   expect_done(start({"steps", "50"}).wait());

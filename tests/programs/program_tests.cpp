@@ -90,9 +90,6 @@ void add_test(const std::string& suite, const std::string& name, const Program& 
 }
 
 void check_case(const std::string& name, const Run& run) {
-  if (name.starts_with("sampled_") && backend() == Backend::emulated) {
-    GTEST_SKIP() << "the emulator reads only linear textures";
-  }
   const Outcome outcome = run({name});
   if (outcome.status == kSkipStatus) GTEST_SKIP() << outcome.out;
   ASSERT_EQ(outcome.status, 0) << describe(outcome);

@@ -30,8 +30,9 @@ std::vector<T> download(const T* device, size_t count) {
 template <class T>
 T* upload(const std::vector<T>& values) {
   T* device;
-  OK(cudaMalloc(&device, values.size() * sizeof(T)));
-  OK(cudaMemcpy(device, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+  const size_t size = values.size() * sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
+  OK(cudaMalloc(&device, size));
+  OK(cudaMemcpy(device, values.data(), size, cudaMemcpyHostToDevice));
   OK(cudaDeviceSynchronize());
   return device;
 }

@@ -1,5 +1,4 @@
-// Arrays, textures and surfaces. A case named sampled_* reads or writes an array or a pitched texture
-// from a kernel, which takes a GPU's texture units.
+// Arrays, textures and surfaces.
 #include "tests/programs/cases/runtime_cases.h"
 
 static std::vector<float> ramp(size_t count) {
