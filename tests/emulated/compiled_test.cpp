@@ -211,6 +211,27 @@ TEST_P(Libraries, AsynchronousCopyCompletesItsBarrier) {
   for (int i = 0; i < 128; ++i) EXPECT_EQ(values[i], 127 - i);
 }
 
+TEST(Divergence, LanesThatWaitKeepTheirOperandsWhileOthersWork) {
+  const Program program(ptx_kernel(R"(setp.ge.u32 %p0, %t, 16; @%p0 bra late;
+      shfl.sync.bfly.b32 %r0, %t, 16, 31, -1; bra done;
+      late: add.ftz.f32 %r1, 1.0, 2.0; shfl.sync.bfly.b32 %r0, %t, 16, 31, -1;
+      done: mad.wide.u32 %d0, %t, 4, %out; st.u32 [%d0], %r0;)"));
+  const Buffer<unsigned> out(32);
+  EXPECT_OK(program.run("k", {1, 32}, out.address()));
+  for (unsigned lane = 0; lane < 32; ++lane) EXPECT_EQ(out[lane], lane ^ 16);
+}
+
+TEST(Divergence, AnIndexedBranchSendsEachLaneItsWay) {
+  const Program program(ptx_kernel(R"(rem.u32 %r1, %t, 3; ways: .branchtargets a, b, c; brx.idx %r1, ways;
+      c: mov.u32 %r0, 30; bra done;
+      a: mov.u32 %r0, 10; bra done;
+      b: mov.u32 %r0, 20;
+      done: mad.wide.u32 %d0, %t, 4, %out; st.u32 [%d0], %r0;)"));
+  const Buffer<int> out(4);
+  EXPECT_OK(program.run("k", {1, 4}, out.address()));
+  EXPECT_EQ(out.values(), (std::vector{10, 20, 30, 10}));
+}
+
 TEST(NamedBarriers, LetOneWarpFeedAnother) {
   const Program program(ptx_kernel(R"(.shared .b32 slot; setp.lt.u32 %p0, %t, 32; @%p0 bra consume;
       setp.ge.u32 %p0, %t, 64; @%p0 exit;

@@ -42,6 +42,8 @@ TEST(Instructions, IntegerArithmetic) {
          {"min.s16 %h0, -1, 1", 0xffff},
          {"max.s16x2.relu %r0, 0xffff0001, 0xfffe0002", 2},
          {"sad.s32 %r0, -3, 4, 10", 17},
+         {"vabsdiff4.u32.u32.u32.add %r0, 0xff000102, 0x01020101, 10", 267},
+         {"vadd2.s32.s32.s32.sat %r0, 0x7fff8000, 0x0001ffff, 0", 0x7fff8000},
          {"dp4a.s32.u32 %r0, 0xff020304, 0xff010101, 300", 54},
          {"dp2a.hi.u32.u32 %r0, 0x00020003, 0x05040000, 1", 23}});
 }

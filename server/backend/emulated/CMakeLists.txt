@@ -6,7 +6,7 @@ add_library(dscuda_emulated STATIC emulated_driver.cpp
   instructions/async_copy.cpp instructions/atomic.cpp instructions/bits.cpp instructions/collective.cpp
   instructions/comparison.cpp instructions/control.cpp instructions/conversion.cpp
   instructions/device_library.cpp instructions/float.cpp instructions/half.cpp
-  instructions/instruction_set.cpp instructions/integer.cpp instructions/memory.cpp
+  instructions/instruction_set.cpp instructions/integer.cpp instructions/memory.cpp instructions/packed_integer.cpp
   instructions/sampler.cpp instructions/small_float.cpp instructions/special_register.cpp
   instructions/texture.cpp
   machine/access.cpp machine/block.cpp machine/grid_runner.cpp machine/warp.cpp

@@ -114,10 +114,11 @@ void create_event(CUevent* handle, unsigned flags) {
 void record_event(CUevent handle, CUstream stream) {
   const auto event = objects().events.get(handle);
   const auto mark = std::make_shared<Mark>();
-  context().submit({uncaptured(stream), [mark] {
-                      mark->time = std::chrono::steady_clock::now();
-                      mark->reached = true;
-                    }});
+  const auto reach = [mark] {
+    mark->time = std::chrono::steady_clock::now();
+    mark->reached = true;
+  };
+  context().submit({.stream = uncaptured(stream), .run = reach, .instant = true});
   event->set_latest(mark);
 }
 

@@ -118,10 +118,10 @@ void WorkQueue::serve() {
     Entry entry = std::move(*next);
     entries_.erase(next);
     running_ = entry.task.stream;
-    lock.unlock();
+    if (!entry.task.instant) lock.unlock();
     if (entry.task.run && (entry.finished || fault_ == CUDA_SUCCESS)) execute(entry.task);
     entry.task = {};
-    lock.lock();
+    if (!lock) lock.lock();
     running_.reset();
     if (entry.finished) *entry.finished = true;
     progressed_.notify_all();

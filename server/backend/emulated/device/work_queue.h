@@ -23,6 +23,7 @@ class WorkQueue {
     CUstream stream = nullptr;  // Null is ordered with every stream.
     std::function<void()> run;
     std::function<bool()> ready;  // Optional.
+    bool instant = false;         // Its effect is never seen while its stream still looks busy.
   };
 
   WorkQueue();

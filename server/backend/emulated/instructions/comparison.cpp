@@ -113,7 +113,7 @@ void set_predicate(Decoder& d) {
 void set(Decoder& d) {
   const Type result = d.take_type();
   Comparison comparison(d, d.take_type());
-  if (size_of(result) > 4) refuse("its type");
+  if (size_of(result) != 2 && size_of(result) != 4) refuse("its type");
   const u32 truth = is_half(result)       ? SmallFloat::of(result).encode(1)
                     : result == Type::f32 ? std::bit_cast<u32>(1.0F)
                                           : ~0U;

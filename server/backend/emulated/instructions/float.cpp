@@ -106,16 +106,17 @@ void extreme(Decoder& d) {
 
 // The C library's exp2 does not vectorise, and every expf ends here.
 float power_of_two(float exponent) {
-  constexpr double kRounder = 0x1.8p52;
+  constexpr float kRounder = 0x1.8p23F;
   const float above = exponent < -200.0F ? -200.0F : exponent;
-  const double x = above > 200.0F ? 200.0F : above;
-  const double whole = x + kRounder, r = (x - (whole - kRounder)) * M_LN2;
-  const double r2 = r * r;
-  const double series =
-      (1 + r) +
-      r2 * ((1. / 2 + r * (1. / 6)) + r2 * ((1. / 24 + r * (1. / 120)) + r2 * (1. / 720 + r * (1. / 5040))));
-  const auto scale = std::bit_cast<double>((std::bit_cast<u64>(whole) + 1023) << 52);
-  return canonical(static_cast<float>(series * scale));
+  const float x = above > 200.0F ? 200.0F : above;
+  const float rounded = x + kRounder, r = (x - (rounded - kRounder)) * static_cast<float>(M_LN2), r2 = r * r;
+  const float tail =
+      (1.F / 2 + r * (1.F / 6)) + r2 * ((1.F / 24 + r * (1.F / 120)) + r2 * (1.F / 720 + r * (1.F / 5040)));
+  // In two factors, since the power itself may be out of range.
+  const auto whole = static_cast<s16>(std::bit_cast<u32>(rounded));
+  const s32 half = whole >> 1;
+  const auto power = [](s32 n) { return std::bit_cast<float>(static_cast<u32>(n + 127) << 23); };
+  return canonical((1 + (r + r2 * tail)) * power(half) * power(whole - half));
 }
 
 void exponential(Decoder& d) {

@@ -8,7 +8,7 @@ Family untyped_families() {
   for (Family family :
        {atomic_instructions(), bit_instructions(), collective_instructions(), comparison_instructions(),
         control_instructions(), conversion_instructions(), integer_instructions(), memory_instructions(),
-        async_copy_instructions(), texture_instructions()}) {
+        async_copy_instructions(), packed_integer_instructions(), texture_instructions()}) {
     all.merge(family);
   }
   return all;

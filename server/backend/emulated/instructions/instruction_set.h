@@ -21,6 +21,7 @@ Family float_instructions();  // For f32 and f64 only.
 Family half_instructions();   // For the 16-bit float types only.
 Family integer_instructions();
 Family memory_instructions();
+Family packed_integer_instructions();
 Family texture_instructions();
 
 // The pieces that one family lends to another, or to the decoder.

@@ -14,17 +14,27 @@ namespace dscuda::server::emulated {
 template <class T>
 using Lane = std::conditional_t<(sizeof(T) < 4), u32, T>;
 
-// Stores a whole warp's results in the active lanes of a register.
-template <class T>
-void commit(T* __restrict target, const T* __restrict results, Mask active) {
-  if (active == kAllLanes) {
-    for (unsigned i = 0; i < kLanes; ++i) target[i] = results[i];
+// Sets a register's active lanes to value(lane), which is evaluated for all. A whole warp's results
+// go straight to the register: a copy would use narrower stores, which stall the next op's loads.
+template <class T, class Value>
+void assign(T* target, Mask active, Value value) {
+  if (active == kAllLanes) [[likely]] {
+    DSCUDA_INDEPENDENT_LANES
+    for (unsigned i = 0; i < kLanes; ++i) target[i] = value(i);
     return;
   }
+  DSCUDA_INDEPENDENT_LANES
   for (unsigned i = 0; i < kLanes; ++i) {
-    const T kept = target[i], result = results[i];
-    target[i] = active & kLaneBit[i] ? result : kept;
+    using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
+    const Bits chosen = -Bits{(active & kLaneBit[i]) != 0};
+    target[i] = std::bit_cast<T>((std::bit_cast<Bits>(T{value(i)}) & chosen) |
+                                 (std::bit_cast<Bits>(target[i]) & ~chosen));
   }
+}
+
+template <class T>
+void broadcast(T* target, std::type_identity_t<T> value, Mask active) {
+  assign(target, active, [value](unsigned) { return value; });
 }
 
 inline void commit(Mask& predicate, Mask results, Mask active) {
@@ -59,9 +69,8 @@ struct Lanewise<F, R (F::*)(A...) const> {
       for (unsigned i = 0; i < kLanes; ++i) results |= -Mask{F{}(sources[i]...)} & kLaneBit[i];
       commit(warp.predicate(op.out[0]), results ^ static_cast<Mask>(op.immediate), active);
     } else {
-      Lane<R> results[kLanes];
-      for (unsigned i = 0; i < kLanes; ++i) results[i] = static_cast<Lane<R>>(F{}(sources[i]...));
-      commit(warp.lanes<Lane<R>>(op.out[0]), results, active);
+      assign(warp.lanes<Lane<R>>(op.out[0]), active,
+             [=](unsigned i) { return static_cast<Lane<R>>(F{}(sources[i]...)); });
     }
   }
 

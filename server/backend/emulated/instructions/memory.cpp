@@ -50,12 +50,6 @@ struct Item {
     });
   }
 
-  static void broadcast(Lane<T>* out, Lane<T> value, Mask active) {
-    Lane<T> values[kLanes];
-    for (Lane<T>& lane : values) lane = value;
-    commit(out, values, active);
-  }
-
   // The commonest load of all needs no checks: the decoder has made them.
   static void load_parameter(Warp& warp, const Op& op, Mask active) {
     T item[kCount];
@@ -188,7 +182,7 @@ bool take_memory_order(Decoder& d) {
 }
 
 void frame_address(Warp& warp, const Op& op, Mask active) {
-  Item<u64, 1>::broadcast(warp.lanes<u64>(op.out[0]), warp.frame_base() + *warp.lanes<u64>(op.in[0]), active);
+  broadcast(warp.lanes<u64>(op.out[0]), warp.frame_base() + *warp.lanes<u64>(op.in[0]), active);
 }
 
 Family memory_instructions() {

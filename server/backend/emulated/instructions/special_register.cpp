@@ -16,10 +16,7 @@ u32 along(const Extent& extent, s64 axis) { return axis == 0 ? extent.x : axis =
 template <class Read>
 Handler uniform(Read) {
   return [](Warp& warp, const Op& op, Mask active) {
-    const u64 value = Read()(warp, op.immediate);
-    u64 values[kLanes];
-    for (u64& lane : values) lane = value;
-    commit(warp.lanes<u64>(op.out[0]), values, active);
+    broadcast(warp.lanes<u64>(op.out[0]), Read()(warp, op.immediate), active);
   };
 }
 
@@ -40,7 +37,7 @@ void read_thread_index(Warp& warp, const Op& op, Mask active) {
     index.x = 0;
     if (++index.y == size.y) index = {0, 0, index.z + 1};
   }
-  commit(warp.lanes<u64>(op.out[0]), values, active);
+  assign(warp.lanes<u64>(op.out[0]), active, [&](unsigned lane) { return values[lane]; });
 }
 
 // One tick is a nanosecond. A thread that watches the clock is waiting.

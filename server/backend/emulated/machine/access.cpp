@@ -121,7 +121,9 @@ DSCUDA_WIDE_VECTORS bool resolve_widely(Warp& warp, const Op& op, Mask active, u
   if ((address & (alignment - 1)) != 0)
     fail(warp, op, lane, address, size, access, CUDA_ERROR_MISALIGNED_ADDRESS);
   const Segment segment = segment_of(warp, address, access);
-  if (!segment.region.holds(address, size) && !warp.block().resources().memory.covers(address, size)) {
+  if (!segment.region.holds(address, size)) {
+    // A bulk copy may run from one mapping into the next.
+    if (warp.block().resources().memory.covers(address, size)) return host_pointer(address);
     fail(warp, op, lane, address, size, access, CUDA_ERROR_ILLEGAL_ADDRESS);
   }
   return segment.host + (address - segment.region.begin) + lane * segment.lane_stride;

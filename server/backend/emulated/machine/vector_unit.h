@@ -12,6 +12,13 @@
 #define DSCUDA_WIDE_VECTORS
 #endif
 
+// Before a loop in which no lane touches another's data, though a result may replace an operand.
+#if defined(__clang__)
+#define DSCUDA_INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define DSCUDA_INDEPENDENT_LANES _Pragma("GCC ivdep")
+#endif
+
 namespace dscuda::server::emulated {
 
 inline bool has_wide_vectors() {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "common/base/cuda_error.h"
 #include "server/backend/emulated/device/specification.h"
@@ -109,7 +110,20 @@ void Decoder::decode_block(const ptx::Block& block) {
   frame_top_ = outer_top;
 }
 
+// Temporaries are shared among instructions and hold lanes of either width. An instruction in the
+// middle of which some lanes can wait while others run on therefore needs its own.
 void Decoder::decode_instruction(const ptx::Instruction& instruction) {
+  const std::size_t first = code_.ops.size();
+  emit_ops(instruction);
+  const auto may_wait = [](const Op& op) { return op.flow != Flow::next; };
+  if (temporaries_used_ == 0 || std::none_of(code_.ops.begin() + first, code_.ops.end(), may_wait)) return;
+  code_.ops.resize(first);
+  std::vector<Ref> shared = std::exchange(temporaries_, {});
+  emit_ops(instruction);
+  temporaries_ = std::move(shared);
+}
+
+void Decoder::emit_ops(const ptx::Instruction& instruction) {
   instruction_ = &instruction;
   modifiers_.assign(instruction.modifiers.begin(), instruction.modifiers.end());
   temporaries_used_ = 0;

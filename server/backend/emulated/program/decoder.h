@@ -95,6 +95,7 @@ class Decoder {
   void declare_names(const ptx::Block& block);
   void decode_block(const ptx::Block& block);
   void decode_instruction(const ptx::Instruction& instruction);
+  void emit_ops(const ptx::Instruction& instruction);
   void emit_refusal(const std::string& cause);
 
   Name* find_name(std::string_view name);

@@ -68,7 +68,7 @@ void Kernel::reach(const Symbol& symbol) {
 
 void Kernel::survey(std::size_t unit, const ptx::Operand& operand) {
   for (const ptx::Operand& item : operand.items) survey(unit, item);
-  if (operand.name.empty() || operand.name[0] == '%') return;
+  if (operand.name.empty()) return;
   const Symbol* symbol = module_->resolve(unit, operand.name);
   if (!symbol) return;
   if (symbol->variable && symbol->variable->space == ptx::StateSpace::shared) place_shared(*symbol->variable);
