@@ -44,9 +44,9 @@ if(DSCUDA_TESTS)
 endif()
 
 foreach(part common/base common/schema common/calls common/servers common/keys common/transport
-        common/control common/mirror preprocessor kernels client/core client/api/front client/loader
+        common/control common/protocol common/mirror preprocessor kernels client/core client/api/front client/loader
         server/backend/emulated server daemon
-        tests/common tests/preprocessor tests/emulated tests/client tests/server tests/daemon
+        tests/support tests/common tests/preprocessor tests/emulated tests/client tests/server tests/daemon
         tests/loader tests/programs)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

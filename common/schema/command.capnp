@@ -1,3 +1,242 @@
 @0xaac07dbf4400f9c1;
+# What a client and its dscudasvr say to each other.
+#
+# The client chooses every name and address, so a command needs no reply and means the same on any
+# server. Objects share one space of ids; 0 is the legacy default stream and otherwise means "none".
+#
+# Lanes (common/protocol/limits.h has the numbers):
+#   0       A Greeting, then batches of Commands one way and Replies the other. A batch is one frame
+#           of whole messages, end to end. Commands are numbered from 1 in the order sent.
+#   1       The client sends a byte each second, and the server echoes it.
+#   2...    Stripes for each direction, opened when first needed.
+#
+# A message may have data, which travels by its size: small data follows the message within the
+# frame, padded to a word; data up to one chunk is the next frame; anything larger is cut into
+# chunks that go round the stripes. In the last two cases the message ends its frame.
+#
+# A field called `address` is a device address, or a place in a module variable in the form that
+# common/protocol/addresses.h gives. The server checks it against what the job has mapped.
+
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("dscuda::wire");
+
+struct Greeting {
+  stripes @0 :UInt32;
+}
+
+struct Command {
+  stream @0 :UInt64;
+  dataBytes @1 :UInt64;
+
+  replyWanted @2 :Bool;
+  # Without a reply, the first failure is reported by the next synchronization.
+
+  union {
+    nothing @3 :Void;
+    call @4 :Call;
+    release @5 :UInt64;  # Forgets an object of any kind.
+
+    reserve @6 :Range;  # Claims addresses for later mappings.
+    createMemory @7 :CreateMemory;
+    mapMemory @8 :MapMemory;  # Releasing its id unmaps it.
+    upload @9 :Upload;
+    download @10 :Download;
+    copy @11 :Copy;
+    fill @12 :Fill;
+
+    loadModule @13 :LoadModule;
+    link @14 :Link;
+    findFunction @15 :FindSymbol;  # Answers with a FunctionInfo.
+    findVariable @16 :FindSymbol;  # Answers with a Range: where this server put it.
+    launch @17 :Launch;
+    clusterOccupancy @18 :ClusterOccupancy;  # Answers with an Int32.
+    createView @19 :CreateView;  # Answers with the UInt64 that kernels know it by.
+    buildGraph @20 :BuildGraph;
+
+    synchronize @21 :Synchronize;
+
+    addMirror @22 :AddMirror;
+    mergeChanges @23 :Void;  # The data is PageChanges that the host made.
+    collectChanges @24 :Void;  # Answers with PageChanges that the device made; a full answer has a sequel.
+  }
+}
+
+struct Reply {
+  sequence @0 :UInt64;
+  # Replies come in the order that work completes. Whatever CUDA orders before a command's work
+  # is answered before it.
+
+  status @1 :Int32;  # A CUresult.
+  message @2 :Text;  # For the user, where the status alone would puzzle them.
+  dataBytes @3 :UInt64;
+
+  provisional @4 :Bool;
+  # The data is still being read from the device. A second reply says whether it can be trusted.
+
+  standardOutput @5 :Data;  # What device code has printed since the last reply.
+  standardError @6 :Data;
+}
+
+struct Call {
+  # A driver function, as its row in common/calls/driver.calls describes it. Answers with its
+  # outputs, end to end.
+  id @0 :UInt32;
+  arguments @1 :Data;
+}
+
+struct Range {
+  address @0 :UInt64;
+  bytes @1 :UInt64;
+}
+
+struct CreateMemory {
+  id @0 :UInt64;
+  bytes @1 :UInt64;
+}
+
+struct MapMemory {
+  id @0 :UInt64;
+  range @1 :Range;
+  memory @2 :UInt64;  # 0 for new memory that belongs to this mapping.
+}
+
+struct Place {
+  # The corner of a box in linear memory or in an array.
+  address @0 :UInt64;
+  pitch @1 :UInt64;
+  rowsPerSlice @2 :UInt64;
+  array @3 :UInt64;
+  xBytes @4 :UInt64;
+  y @5 :UInt64;
+  z @6 :UInt64;
+}
+
+struct Extent {
+  widthBytes @0 :UInt64;
+  height @1 :UInt64;
+  depth @2 :UInt64;
+}
+
+struct Upload {
+  # The data is the box, packed. Only a single row of linear memory may exceed one chunk.
+  to @0 :Place;
+  extent @1 :Extent;
+  settle @2 :Bool;  # The copy ends before the next command starts, whatever its stream.
+}
+
+struct Download {
+  # Answers with the box, packed as for Upload.
+  from @0 :Place;
+  extent @1 :Extent;
+  synchronizes @2 :Bool;  # Also reports what Synchronize would.
+}
+
+struct Copy {
+  from @0 :Place;
+  to @1 :Place;
+  extent @2 :Extent;
+}
+
+struct Fill {
+  to @0 :Place;
+  extent @1 :Extent;
+  value @2 :UInt32;
+  elementBytes @3 :UInt8;
+}
+
+struct LoadModule {
+  # The data is the image. Without it the server looks in its cache, and fails with
+  # CUDA_ERROR_FILE_NOT_FOUND if the image is not there.
+  id @0 :UInt64;
+  digest @1 :Data;  # BLAKE2b-256 of the image.
+}
+
+struct Link {
+  # The data is the inputs, end to end. Answers with an image.
+  struct Input {
+    type @0 :Int32;  # A CUjitInputType.
+    bytes @1 :UInt64;
+  }
+  inputs @0 :List(Input);
+}
+
+struct FindSymbol {
+  id @0 :UInt64;
+  module @1 :UInt64;
+  name @2 :Text;
+}
+
+struct FunctionInfo {
+  struct Parameter {
+    offset @0 :UInt32;
+    bytes @1 :UInt32;
+  }
+  parameters @0 :List(Parameter);
+  attributes @1 :List(Int32);  # Indexed by CUfunction_attribute.
+}
+
+struct Launch {
+  struct Attribute {
+    # A CUlaunchAttribute that holds no pointer.
+    id @0 :Int32;
+    low @1 :UInt64;
+    high @2 :UInt64;
+  }
+  function @0 :UInt64;
+  gridX @1 :UInt32;
+  gridY @2 :UInt32;
+  gridZ @3 :UInt32;
+  blockX @4 :UInt32;
+  blockY @5 :UInt32;
+  blockZ @6 :UInt32;
+  sharedBytes @7 :UInt32;
+  arguments @8 :Data;
+  attributes @9 :List(Attribute);
+}
+
+struct ClusterOccupancy {
+  launch @0 :Launch;
+  largestSize @1 :Bool;  # Else the number of clusters that run at once.
+}
+
+struct CreateView {
+  # A texture object, or a surface object if `sampling` is empty.
+  id @0 :UInt64;
+  type @1 :Int32;  # A CUresourcetype.
+  array @2 :UInt64;  # Or mipmapped array.
+  range @3 :Range;
+  format @4 :Int32;
+  channels @5 :UInt32;
+  width @6 :UInt64;
+  height @7 :UInt64;
+  pitch @8 :UInt64;
+  sampling @9 :Data;  # A CUDA_TEXTURE_DESC.
+  reinterpretation @10 :Data;  # A CUDA_RESOURCE_VIEW_DESC, or empty.
+}
+
+struct BuildGraph {
+  struct Node {
+    command @0 :Command;  # A launch, copy, fill or nothing. Its stream is ignored.
+    dependencies @1 :List(UInt32);  # Indexes of earlier nodes.
+  }
+  id @0 :UInt64;
+  nodes @1 :List(Node);
+}
+
+struct Synchronize {
+  # Answers when the work is done. Later commands do not wait for it.
+  union {
+    stream @0 :Void;
+    event @1 :UInt64;
+    device @2 :Void;
+  }
+  onlyAsk @3 :Bool;  # Answers at once, with CUDA_ERROR_NOT_READY if need be.
+  collect @4 :Bool;  # A successful answer is that of collectChanges.
+}
+
+struct AddMirror {
+  # Starts to track changes to memory that stands for host memory.
+  id @0 :UInt64;
+  range @1 :Range;
+  clear @2 :Bool;
+}

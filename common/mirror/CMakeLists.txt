@@ -1,0 +1,1 @@
+add_library(dscuda_mirror STATIC twin.cpp)

@@ -1,0 +1,3 @@
+add_library(dscuda_protocol STATIC image.cpp message.cpp stripes.cpp)
+target_link_libraries(dscuda_protocol PUBLIC dscuda_base dscuda_calls dscuda_schema dscuda_transport
+                                             PkgConfig::sodium)

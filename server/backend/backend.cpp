@@ -1,0 +1,64 @@
+#include "server/backend/backend.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "common/base/cuda_error.h"
+#include "common/base/error.h"
+#include "server/backend/cpu_scanner.h"
+#include "server/backend/cuda/gpu_scanner.h"
+#include "server/backend/cuda/real_driver.h"
+#include "server/backend/emulated/emulated_driver.h"
+
+namespace dscuda::server {
+
+Backend::Backend(unsigned gpu, unsigned emulated_devices)
+    : emulated_(emulated_devices > 0),
+      cu_(emulated_ ? emulated::load_driver(emulated_devices) : cuda::load_driver()) {
+  const auto expect = [&](CUresult status, const char* step) {
+    if (status == CUDA_SUCCESS) return;
+    throw Error(ErrorKind::failed, fmt::format("cannot {} for GPU {} ({})", step, gpu, status_name(status)));
+  };
+  expect(cu_.cuInit(0), "start the CUDA driver");
+  expect(cu_.cuDeviceGetCount(&gpu_count_), "count the devices");
+  expect(cu_.cuDeviceGet(&device_, static_cast<int>(gpu)), "find the device");
+  expect(cu_.cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
+  expect(cu_.cuCtxSetCurrent(context_), "enter the context");
+}
+
+GpuDescription Backend::describe() const {
+  GpuDescription gpu;
+  char name[256] = {};
+  CUuuid uuid{};
+  std::size_t total_memory = 0;
+  check(cu_.cuDeviceGetName(name, sizeof name - 1, device_));
+  check(cu_.cuDeviceGetUuid(&uuid, device_));
+  check(cu_.cuDeviceTotalMem(&total_memory, device_));
+  check(cu_.cuDriverGetVersion(&gpu.driver_version));
+  gpu.name = name;
+  std::memcpy(gpu.uuid.data(), uuid.bytes, gpu.uuid.size());
+  gpu.total_memory = total_memory;
+  gpu.emulated = emulated_;
+  gpu.attributes.resize(CU_DEVICE_ATTRIBUTE_MAX);
+  for (int i = 1; i < CU_DEVICE_ATTRIBUTE_MAX; ++i) {
+    if (cu_.cuDeviceGetAttribute(&gpu.attributes[i], static_cast<CUdevice_attribute>(i), device_) !=
+        CUDA_SUCCESS) {
+      gpu.attributes[i] = 0;  // A retired attribute.
+    }
+  }
+  return gpu;
+}
+
+void Backend::make_current() const { check(cu_.cuCtxSetCurrent(context_)); }
+
+std::unique_ptr<ChangeScanner> Backend::make_scanner(CUstream stream) const {
+  return emulated_ ? make_cpu_scanner() : cuda::make_gpu_scanner(cu_, stream);
+}
+
+const char* Backend::status_name(CUresult status) const {
+  const char* name = nullptr;
+  return cu_.cuGetErrorName(status, &name) == CUDA_SUCCESS && name ? name : "an unknown error";
+}
+
+}  // namespace dscuda::server

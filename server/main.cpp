@@ -1,0 +1,98 @@
+// dscudasvr: serves one job on one GPU. dscudad starts it ahead of the job, and it ends with the job.
+#include <kj/exception.h>
+#include <sodium.h>
+#include <sys/prctl.h>
+
+#include <boost/program_options.hpp>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "common/base/error.h"
+#include "common/control/daemon_link.h"
+#include "server/executor.h"
+
+namespace dscuda::server {
+namespace {
+
+struct Options {
+  int link_fd = -1;
+  unsigned gpu = 0;
+  unsigned emulated_devices = 0;
+};
+
+Options parse_options(int argc, char** argv) {
+  namespace po = boost::program_options;
+  Options options;
+  po::options_description known;
+  known.add_options()("link-fd", po::value(&options.link_fd)->required())("gpu", po::value(&options.gpu))(
+      "emulate", po::value(&options.emulated_devices));
+  po::variables_map given;
+  po::store(po::parse_command_line(argc, argv, known), given);
+  po::notify(given);
+  return options;
+}
+
+// Answers the client even while the executor is inside the driver. When the client goes, this ends
+// the process, and with it any kernel that would never have returned.
+[[noreturn]] void echo_pulse(Lane lane) {
+  try {
+    for (std::byte beat{};; lane.send(bytes_of(beat))) lane.receive(std::span(&beat, 1));
+  } catch (const Error&) {
+    std::_Exit(EXIT_SUCCESS);
+  }
+}
+
+[[noreturn]] void serve_job(DaemonLink& link, Executor& executor) {
+  const JobAssignment job = link.await_job();
+  Lane main_lane = link.take_lane(protocol::kMainLane);
+  std::thread(echo_pulse, link.take_lane(protocol::kPulseLane)).detach();
+  Connection connection(std::move(main_lane), [&](unsigned index) { return link.take_lane(index); });
+  executor.serve(connection, ModuleCache(job.module_cache_dir, job.module_cache_bytes));
+}
+
+// Exits without tearing anything down: that could wait for a kernel, and the driver frees all that
+// a process held.
+[[noreturn]] void run(const Options& options) {
+  DaemonLink link{UniqueFd(options.link_fd)};
+  std::optional<Backend> backend;
+  std::optional<Executor> executor;
+  try {
+    backend.emplace(options.gpu, options.emulated_devices);
+    executor.emplace(*backend);
+    link.announce_ready(backend->describe(), backend->gpu_count());
+  } catch (const CudaError& error) {
+    link.announce_failure(std::string("cannot prepare the GPU: ") + backend->status_name(error.status()));
+    std::_Exit(EXIT_FAILURE);
+  } catch (const Error& error) {
+    link.announce_failure(error.what());
+    std::_Exit(EXIT_FAILURE);
+  }
+  try {
+    serve_job(link, *executor);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::disconnected) std::_Exit(EXIT_SUCCESS);
+    std::cerr << "dscudasvr: " << error.what() << std::endl;
+  } catch (const kj::Exception& error) {
+    std::cerr << "dscudasvr: malformed command: " << error.getDescription().cStr() << std::endl;
+  } catch (const std::exception& error) {
+    std::cerr << "dscudasvr: " << error.what() << std::endl;
+  }
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace
+}  // namespace dscuda::server
+
+int main(int argc, char** argv) {
+  try {
+    if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
+    prctl(PR_SET_TIMERSLACK, 1000);  // The waits between looks at the device are microseconds long.
+    dscuda::server::run(dscuda::server::parse_options(argc, argv));
+  } catch (const boost::program_options::error& error) {
+    std::cerr << "dscudasvr: " << error.what() << ". dscudad starts this program; run that instead.\n";
+  } catch (const std::exception& error) {
+    std::cerr << "dscudasvr: " << error.what() << '\n';
+  }
+  return EXIT_FAILURE;
+}

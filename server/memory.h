@@ -1,0 +1,41 @@
+// The job's device memory, at the addresses that the client chose.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "common/schema/command.capnp.h"
+#include "server/backend/backend.h"
+#include "server/objects.h"
+
+namespace dscuda::server {
+
+struct Variable {
+  CUdeviceptr address;
+  std::size_t bytes;
+};
+
+class Memory {
+ public:
+  Memory(const Backend& backend, Objects& objects) : backend_(backend), objects_(objects) {}
+
+  void reserve(wire::Range::Reader range);
+  void create(wire::CreateMemory::Reader command);
+  void map(wire::MapMemory::Reader command);
+
+  // The driver's address for a range that lies wholly in the job's mappings or in one variable.
+  CUdeviceptr resolve(DevicePtr address, std::uint64_t bytes) const;
+
+ private:
+  std::shared_ptr<CUmemGenericAllocationHandle> create(std::uint64_t bytes) const;
+
+  const Backend& backend_;
+  Objects& objects_;
+  std::vector<std::pair<CUdeviceptr, std::uint64_t>> reserved_;
+
+  // Start to end. Shared with the mappings, which take themselves out of it.
+  std::shared_ptr<std::map<CUdeviceptr, CUdeviceptr>> mapped_ =
+      std::make_shared<std::map<CUdeviceptr, CUdeviceptr>>();
+};
+
+}  // namespace dscuda::server

@@ -1,0 +1,71 @@
+#include "server/module_cache.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "common/protocol/limits.h"
+
+namespace dscuda::server {
+
+namespace fs = std::filesystem;
+
+std::optional<std::vector<std::byte>> ModuleCache::find(const protocol::ImageDigest& digest) const {
+  const fs::path path = path_of(digest);
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (folder_.empty() || error || size > protocol::kMaxImageBytes) return std::nullopt;
+  std::vector<std::byte> image(size);
+  std::ifstream(path, std::ios::binary)
+      .read(reinterpret_cast<char*>(image.data()), static_cast<std::streamsize>(size));
+  if (protocol::digest_of(image) != digest) return std::nullopt;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  return image;
+}
+
+void ModuleCache::store(Bytes image) const {
+  if (folder_.empty() || image.size() > max_bytes_) return;
+  shrink_to(max_bytes_ - image.size());
+  const fs::path path = path_of(protocol::digest_of(image));
+  const fs::path partial = path.string() + "." + std::to_string(getpid());
+  std::ofstream file(partial, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(image.data()), static_cast<std::streamsize>(image.size()));
+  file.close();
+  std::error_code error;
+  fs::last_write_time(partial, fs::file_time_type::clock::now(), error);
+  if (file) fs::rename(partial, path, error);
+  fs::remove(partial, error);
+}
+
+fs::path ModuleCache::path_of(const protocol::ImageDigest& digest) const {
+  char hex[2 * sizeof digest + 1];
+  sodium_bin2hex(hex, sizeof hex, reinterpret_cast<const unsigned char*>(digest.data()), digest.size());
+  return folder_ / (std::string(hex) + ".v1");
+}
+
+void ModuleCache::shrink_to(std::uint64_t bytes) const {
+  struct File {
+    fs::file_time_type used;
+    std::uintmax_t size;
+    fs::path path;
+  };
+  std::vector<File> files;
+  std::uint64_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    std::error_code gone;
+    File file{entry->last_write_time(gone), entry->file_size(gone), entry->path()};
+    if (gone) continue;
+    total += file.size;
+    files.push_back(std::move(file));
+  }
+  std::sort(files.begin(), files.end(), [](const File& a, const File& b) { return a.used < b.used; });
+  for (auto file = files.begin(); file != files.end() && total > bytes; ++file) {
+    fs::remove(file->path, error);
+    total -= file->size;
+  }
+}
+
+}  // namespace dscuda::server

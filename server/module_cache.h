@@ -1,0 +1,31 @@
+// Module images on disk, named by their digests, so that a program's second run uploads nothing.
+// Several servers share one folder. It is only a cache: whatever goes wrong with it is a miss.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "common/protocol/digest.h"
+
+namespace dscuda::server {
+
+class ModuleCache {
+ public:
+  ModuleCache(std::filesystem::path folder, std::uint64_t max_bytes)
+      : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+
+  std::optional<std::vector<std::byte>> find(const protocol::ImageDigest& digest) const;
+
+  // Makes room by removing the images that were used longest ago.
+  void store(Bytes image) const;
+
+ private:
+  std::filesystem::path path_of(const protocol::ImageDigest& digest) const;
+  void shrink_to(std::uint64_t bytes) const;
+
+  std::filesystem::path folder_;
+  std::uint64_t max_bytes_;
+};
+
+}  // namespace dscuda::server

@@ -1,0 +1,28 @@
+// Loading and linking device code, and finding what is in it.
+#pragma once
+
+#include "server/connection.h"
+#include "server/memory.h"
+#include "server/module_cache.h"
+
+namespace dscuda::server {
+
+using Answer = std::vector<std::byte>;
+
+class Modules {
+ public:
+  Modules(const Driver& cu, Objects& objects, ModuleCache cache)
+      : cu_(cu), objects_(objects), cache_(std::move(cache)) {}
+
+  void load(wire::LoadModule::Reader command, CommandData& data);
+  Answer link(wire::Link::Reader command, CommandData& data) const;
+  Answer find_function(wire::FindSymbol::Reader command);
+  Answer find_variable(wire::FindSymbol::Reader command);
+
+ private:
+  const Driver& cu_;
+  Objects& objects_;
+  ModuleCache cache_;
+};
+
+}  // namespace dscuda::server

@@ -1,0 +1,55 @@
+// Copies and fills.
+#pragma once
+
+#include <array>
+
+#include "common/protocol/box.h"
+#include "server/connection.h"
+#include "server/memory.h"
+#include "server/staging.h"
+
+namespace dscuda::server {
+
+class Transfers {
+ public:
+  Transfers(const Backend& backend, const Objects& objects, const Memory& memory, Completions& completions);
+
+  void upload(wire::Upload::Reader command, ObjectId stream_id, CUstream stream, CommandData& data);
+  void copy(wire::Copy::Reader command, CUstream stream) const;
+  void fill(wire::Fill::Reader command, CUstream stream) const;
+
+  static bool is_striped(wire::Download::Reader command);
+
+  // The bytes are there once the stream has come this far.
+  Staging::Lease start_download(wire::Download::Reader command, CUstream stream);
+
+  // Sends the provisional reply and its data, and throws if that data is not the device's.
+  void download_striped(wire::Download::Reader command, CUstream stream, Connection& connection,
+                        std::uint64_t sequence);
+
+ private:
+  // One side of a CUDA_MEMCPY3D.
+  struct Side {
+    CUmemorytype type;
+    void* host = nullptr;
+    CUdeviceptr device = 0;
+    CUarray array = nullptr;
+    std::size_t pitch = 0, rows = 0, x_bytes = 0, y = 0, z = 0;
+  };
+
+  Side resolve(wire::Place::Reader place, const Extent& extent) const;
+  CUdeviceptr resolve_row(wire::Place::Reader place, const Extent& extent) const;
+  void enqueue(const Side& from, const Side& to, const Extent& extent, CUstream stream) const;
+  void upload_striped(CUdeviceptr to, CUstream stream, CommandData& data);
+
+  const Backend& backend_;
+  const Driver& cu_;
+  const Objects& objects_;
+  const Memory& memory_;
+  Completions& completions_;
+  Staging staging_;
+  std::array<StripeStaging, protocol::kMaxStripes> up_staging_;
+  std::array<StripeStaging, protocol::kMaxStripes> down_staging_;
+};
+
+}  // namespace dscuda::server
