@@ -2,10 +2,7 @@
 set(programs ${PROJECT_BINARY_DIR}/tests/data/programs)
 get_filename_component(stubs ${CUDA_cuda_driver_LIBRARY} DIRECTORY)
 set(driver -L${stubs} -lcuda)
-set(product dscudad dscudasvr dscudactl dscudacpp)
-if(TARGET dscuda_core)
-  list(APPEND product dscuda_core)
-endif()
+set(product dscudad dscudasvr dscudactl dscudacpp dscuda_core)
 add_custom_target(dscuda_test_programs)
 
 function(test_program name)

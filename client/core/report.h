@@ -1,0 +1,29 @@
+// What a job did, for DSCUDA_REPORT.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+namespace dscuda::client {
+
+struct Report {
+  using Counter = std::atomic<std::uint64_t>;
+
+  Counter launches = 0;     // Kernels, also those within graphs.
+  Counter round_trips = 0;  // Waits for a server's reply.
+  Counter bytes_sent = 0;
+  Counter bytes_received = 0;
+  Counter modules_uploaded = 0;
+  Counter mismatches = 0;
+  Counter replays = 0;
+  Counter migrations = 0;
+  Counter failovers = 0;
+  Counter sliced_launches = 0;
+  Counter split_launches = 0;
+
+  // Tells the user if the file cannot be written.
+  void write(const std::string& path) const;
+};
+
+}  // namespace dscuda::client

@@ -1,0 +1,257 @@
+#include "client/gpu/session.h"
+
+#include "client/gpu/capture.h"
+#include "client/gpu/copy.h"
+#include "client/gpu/launch.h"
+
+namespace dscuda::client {
+namespace {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace
+
+std::vector<std::shared_ptr<Session>> Shared::open_sessions() const {
+  std::vector<std::shared_ptr<Session>> open;
+  for (const auto& each : sessions) {
+    if (auto session = each.lock()) open.push_back(std::move(session));
+  }
+  return open;
+}
+
+Session::Session(Shared& shared, unsigned ordinal, const GpuDescription& description,
+                 std::shared_ptr<Device> device)
+    : shared_(shared),
+      ordinal_(ordinal),
+      description_(description),
+      link_(std::make_shared<Link>(shared.lock, std::move(device))),
+      mirrors_(std::make_shared<Mirrors>(link_, shared.host, shared.registry)),
+      heap_(std::make_shared<Heap>(
+          std::make_shared<Window>(protocol::gpu_window(ordinal)),
+          [this](std::uint64_t address, std::uint64_t bytes) { return map(address, bytes); })) {}
+
+std::shared_ptr<Session> Session::open(Shared& shared, unsigned ordinal, const GpuDescription& description,
+                                       std::shared_ptr<Device> device) {
+  // Waits with the lock held, so that no other thread opens this GPU too.
+  const auto reserved = std::make_shared<Completion>();
+  for (const std::uint64_t window :
+       {protocol::gpu_window(ordinal), protocol::kHostWindow, protocol::kReservationWindow}) {
+    Command command;
+    command->initReserve().setAddress(window);
+    command->getReserve().setBytes(protocol::kWindowBytes);
+    device->submit(command, {}, nullptr);
+  }
+  Command confirm;
+  confirm->initSynchronize().setOnlyAsk(true);
+  device->call(confirm, {}, reserved);
+  if (reserved->status != CUDA_SUCCESS) throw CudaError(reserved->status, reserved->message);
+
+  auto session = std::make_shared<Session>(shared, ordinal, description, std::move(device));
+  session->legacy_ = std::make_shared<Stream>(session);
+  shared.sessions[ordinal] = session;
+  return session;
+}
+
+void Session::close() {
+  link_->close();
+  shared_.sessions[ordinal_].reset();
+  backlog_.close();
+  abandon_captures(*this);
+  shared_.allocations.remove_if([&](const Allocation& each) { return each.session.get() == this; });
+  mirrors_->clear();
+  std::exchange(library_modules_, {}).clear();
+  variables_ = {};
+  pools_.close();
+  legacy_.reset();
+}
+
+std::shared_ptr<const Block> Session::allocate(std::size_t bytes) {
+  try {
+    return heap_->allocate(bytes);
+  } catch (const CudaError& error) {
+    if (error.status() != CUDA_ERROR_OUT_OF_MEMORY || !pools_.reclaim()) throw;
+  }
+  return heap_->allocate(bytes);
+}
+
+std::shared_ptr<Lease> Session::map(std::uint64_t address, std::uint64_t bytes, ObjectId memory) {
+  auto lease = std::make_shared<Lease>(link_, shared_.registry.new_id());
+  Command command;
+  auto mapping = command->initMapMemory();
+  mapping.setId(raw(lease->id()));
+  mapping.setMemory(raw(memory));
+  mapping.initRange().setAddress(address);
+  mapping.getRange().setBytes(bytes);
+  link_->ask(command);
+  return lease;
+}
+
+DevicePtr Session::new_variable_name() {
+  if (variable_count_ + 1 == protocol::kMaxVariables) {
+    throw CudaError(CUDA_ERROR_OUT_OF_MEMORY, "the program has looked up over 8 million module variables");
+  }
+  return protocol::variable_address(++variable_count_);
+}
+
+Allocation* Session::find_allocation(std::uint64_t address) {
+  if (Allocation* found = shared_.allocations.containing(address)) return found;
+  if (Allocation* found = variables_.containing(address)) return found;
+  for (const auto& each : shared_.sessions) {
+    const auto other = each.lock();
+    if (Allocation* found = other ? other->variables_.containing(address) : nullptr) return found;
+  }
+  return nullptr;
+}
+
+DevicePtr Session::address_for_kernels(std::uint64_t address) {
+  Place place = locate(*this, CU_MEMORYTYPE_DEVICE, address, 1);
+  expose_to(*this, place);
+  return place.address;
+}
+
+bool Session::waits_for_host(const Operation& operation) const {
+  if (const auto* wait = std::get_if<WaitEvent>(&operation)) return wait->event->session.get() != this;
+  if (const auto* copy = std::get_if<Copy>(&operation)) return copy_waits_for_host(*this, *copy);
+  return std::holds_alternative<HostCall>(operation);
+}
+
+void Session::submit(const std::shared_ptr<Stream>& stream, Operation operation) {
+  link_->check_health();
+  if (captures(*stream, operation)) return;
+  if (auto* wait = std::get_if<WaitEvent>(&operation)) wait->record_held = wait->event->record_held;
+  if (waits_for_host(operation) || backlog_.blocks(*stream, operation)) {
+    backlog_.add(stream, std::move(operation));
+  } else {
+    issue(*stream, operation);
+  }
+}
+
+// Work is noted after its command is out, so whoever sees the note also waits behind the command.
+void Session::issue(Stream& stream, const Operation& operation) {
+  std::visit(Overloaded{
+                 [&](const Launch& launch) {
+                   issue_launch(stream, launch);
+                   note_issued(stream);
+                 },
+                 [&](const Copy& copy) { issue_copy(stream, copy); },
+                 [&](const Fill& fill) { issue_fill(stream, fill); },
+                 [&](const HostCall& call) { call_host(stream, call); },
+                 [&](const RecordEvent& record) {
+                   link_->forward<calls::cuEventRecord>(record.event->name(), stream.name());
+                   record.event->last_issued = note_issued(stream);
+                 },
+                 [&](const WaitEvent& wait) { wait_for_event(stream, wait); },
+                 [&](const Step& step) { step.issue(stream); },
+                 [](const auto&) {},
+             },
+             operation);
+}
+
+void Session::call_host(Stream& stream, const HostCall& call) {
+  CUresult status = CUDA_SUCCESS;
+  std::exception_ptr failure;
+  try {
+    settle(stream);
+  } catch (const CudaError& error) {
+    status = error.status();
+    failure = std::current_exception();
+  }
+  {
+    const Unlocked unlocked(shared_.lock);
+    in_host_function = true;
+    if (call.callback) call.callback(call.stream, status, call.data);
+    if (call.function && !failure) call.function(call.data);
+    in_host_function = false;
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Session::wait_for_event(Stream& stream, const WaitEvent& wait) {
+  Event& event = *wait.event;
+  if (event.session.get() != this) {
+    event.session->backlog().drain_to(wait.record_held);
+    event.session->settle(event);
+  } else if (event.last_issued > std::max(event.known_done, all_done_)) {
+    link_->forward<calls::cuStreamWaitEvent>(stream.name(), event.name(), 0);
+    note_issued(stream);
+  }
+}
+
+bool Session::synchronize(Stream& stream, bool only_ask) {
+  forbid_while_capturing(stream);
+  if (only_ask && backlog_.holds(stream)) return false;
+  backlog_.drain(stream);
+  return settle(stream, only_ask);
+}
+
+bool Session::synchronize(Event& event, bool only_ask) {
+  forbid_while_capturing(event);
+  if (only_ask && backlog_.pending(event.record_held)) return false;
+  backlog_.drain_to(event.record_held);
+  return settle(event, only_ask);
+}
+
+void Session::synchronize() {
+  backlog_.drain();
+  link_->check_health();
+  if (const std::uint64_t before = mark(); before > all_done_) {
+    Command command;
+    command->initSynchronize().setDevice();
+    wait_on_server(command, false);
+    all_done_ = std::max(all_done_, before);
+  }
+  pools_.trim();
+}
+
+bool Session::settle(Stream& stream, bool only_ask) {
+  link_->check_health();
+  if (is_done(last_work_of(stream), &stream)) {
+    pools_.trim();
+    return true;
+  }
+  const std::uint64_t before = mark();
+  Command command;
+  command->setStream(raw(stream.name()));
+  command->initSynchronize().setStream();
+  if (!wait_on_server(command, only_ask)) return false;
+  note_done(stream, before);
+  return true;
+}
+
+bool Session::settle(Event& event, bool only_ask) {
+  link_->check_health();
+  const std::uint64_t recorded = event.last_issued;
+  if (recorded <= std::max(event.known_done, all_done_)) return true;
+  Command command;
+  command->initSynchronize().setEvent(raw(event.name()));
+  if (!wait_on_server(command, only_ask)) return false;
+  event.known_done = std::max(event.known_done, recorded);
+  return true;
+}
+
+void Session::note_done(Stream& stream, std::uint64_t mark) {
+  stream.known_done = std::max(stream.known_done, mark);
+  if (stream.legacy && issued_.last_independent() <= all_done_) all_done_ = std::max(all_done_, mark);
+  pools_.trim();
+}
+
+bool Session::is_done(std::uint64_t work, const Stream* stream) const {
+  return work <= all_done_ || (stream && work <= stream->known_done);
+}
+
+bool Session::wait_on_server(Command& command, bool only_ask) {
+  mirrors_->push();  // A kernel may be waiting for a flag in mapped memory.
+  command->getSynchronize().setOnlyAsk(only_ask);
+  command->getSynchronize().setCollect(!mirrors_->empty());
+  const auto completion = mirrors_->expect_changes();
+  if (link_->ask(command, completion) == CUDA_ERROR_NOT_READY) return false;
+  mirrors_->collect_rest(*completion);
+  return true;
+}
+
+}  // namespace dscuda::client

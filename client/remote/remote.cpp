@@ -1,0 +1,125 @@
+#include "client/remote/remote.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/error.h"
+#include "common/base/quiet_thread.h"
+#include "common/protocol/limits.h"
+#include "common/protocol/spin.h"
+
+namespace dscuda::client {
+namespace {
+
+static_assert(protocol::kFirstDownLane + protocol::kMaxStripes <= kMaxLanes);
+
+unsigned stripe_count() { return std::clamp(protocol::usable_cores(), 2U, protocol::kMaxStripes); }
+
+Lane open_main_lane(const JobTicket& ticket) {
+  Lane lane = ticket.open_lane(protocol::kMainLane);
+  lane.set_spin(protocol::affordable_spin(protocol::kSpinInTransfer));
+  protocol::Outgoing<wire::Greeting> greeting;
+  greeting->setStripes(stripe_count());
+  protocol::Frame frame;
+  frame.append(greeting.builder());
+  lane.send(frame.bytes());
+  return lane;
+}
+
+}  // namespace
+
+Remote::Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report)
+    : name_(std::move(name)),
+      ticket_(std::move(ticket)),
+      report_(report),
+      main_(open_main_lane(*ticket_)),
+      pulse_(ticket_->open_lane(protocol::kPulseLane)),
+      up_(stripe_count(), protocol::kFirstUpLane, [this](unsigned lane) { return ticket_->open_lane(lane); }),
+      down_(stripe_count(), protocol::kFirstDownLane,
+            [this](unsigned lane) { return ticket_->open_lane(lane); }),
+      inbox_(main_, down_, report, [this](const std::string& why) { return fail(why); }),
+      outbox_(main_, up_, report,
+              {.expect = [this](std::uint64_t sequence,
+                                auto completion) { inbox_.expect(sequence, std::move(completion)); },
+               .sending_unattended = [this] { inbox_.read_in_background(); },
+               .fail = [this](const std::string& why) { fail(why); }}),
+      watchdog_(quiet_thread("dscuda-pulse", [this] { watch_pulse(); })) {}
+
+Remote::~Remote() {
+  Remote::close();
+  watchdog_.join();
+}
+
+void Remote::submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) {
+  outbox_.add(command, data, std::move(completion), false);
+}
+
+void Remote::wait(Completion& completion) {
+  if (completion.done) return;
+  ++report_.round_trips;
+  outbox_.flush_for_waiter();
+  inbox_.wait(completion);
+}
+
+void Remote::call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
+  if (command->isLoadModule()) {
+    // The command carries its image so that it means the same anywhere, but this server may have it.
+    round_trip(command, {}, completion);
+    if (completion->status != CUDA_ERROR_FILE_NOT_FOUND) return;
+    completion->done = false;
+    ++report_.modules_uploaded;
+  }
+  round_trip(command, data, completion);
+}
+
+void Remote::round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
+  ++report_.round_trips;
+  outbox_.add(command, data, completion, true);
+  inbox_.wait(*completion);
+}
+
+std::optional<CudaError> Remote::loss() const { return lost_ ? loss_ : std::nullopt; }
+
+void Remote::close() { end_with(CudaError(CUDA_ERROR_CONTEXT_IS_DESTROYED)); }
+
+CudaError Remote::fail(const std::string& why) {
+  return end_with(CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE,
+                            fmt::format("lost the server {} ({}), and the program's GPU state with it. See "
+                                        "dscudad's log there, or try: dscudactl doctor",
+                                        name_, why)));
+}
+
+CudaError Remote::end_with(const CudaError& error) {
+  const std::lock_guard lock(loss_mutex_);
+  if (!lost_) {
+    loss_ = error;
+    lost_ = true;
+    main_.shut_down();
+    pulse_.shut_down();
+    up_.shut_down();
+    down_.shut_down();
+  }
+  return *loss_;
+}
+
+void Remote::watch_pulse() {
+  try {
+    for (std::byte beat{};;) {
+      pulse_.send(bytes_of(beat));
+      // Counted in periods, so that time which this process spent stopped is not held against the server.
+      auto silence = protocol::kPulsePeriod;
+      for (; !pulse_.readable(protocol::kPulsePeriod); silence += protocol::kPulsePeriod) {
+        if (silence < protocol::kPulseTimeout) continue;
+        throw Error(ErrorKind::disconnected,
+                    fmt::format("it has not answered for {} seconds", silence.count()));
+      }
+      pulse_.receive(std::span(&beat, 1));
+      pulse_.readable(protocol::kPulsePeriod);  // A sleep that ends early if the lane does.
+    }
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+}
+
+}  // namespace dscuda::client

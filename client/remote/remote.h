@@ -1,0 +1,45 @@
+// The Device that is one dscudasvr. A pulse on a lane of its own tells a lost server from a busy
+// one: the server answers it whatever the GPU is doing.
+#pragma once
+
+#include "client/remote/inbox.h"
+#include "client/remote/outbox.h"
+#include "common/control/admission.h"
+
+namespace dscuda::client {
+
+class Remote final : public Device {
+ public:
+  Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report);
+  ~Remote() override;
+
+  void submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) override;
+  void wait(Completion& completion) override;
+  void call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) override;
+  std::optional<CudaError> loss() const override;
+  void close() override;
+
+ private:
+  void round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion);
+  CudaError fail(const std::string& why);
+  CudaError end_with(const CudaError& error);
+  void watch_pulse();
+
+  const std::string name_;
+  const std::unique_ptr<JobTicket> ticket_;
+  Report& report_;
+  Lane main_;
+  Lane pulse_;
+  protocol::Stripes up_;
+  protocol::Stripes down_;
+
+  std::mutex loss_mutex_;
+  std::optional<CudaError> loss_;  // Fixed once `lost_` is set.
+  std::atomic<bool> lost_ = false;
+
+  Inbox inbox_;
+  Outbox outbox_;
+  std::thread watchdog_;
+};
+
+}  // namespace dscuda::client
