@@ -40,14 +40,36 @@ TEST(EmulatedDriver, DescribesItsDevices) {
   }
 }
 
+constexpr CUdeviceptr kWanted = 0x200000000000;
+constexpr std::size_t kPage = 2 * kMiB;
+
+// A reservation lasts as long as the process.
+CUdeviceptr reserved_range() {
+  static CUdeviceptr base = 0;
+  if (base != 0) return base;
+  EXPECT_OK(driver().cuMemAddressReserve(&base, 1024 * kGiB, 0, kWanted, 0));
+  return base;
+}
+
+TEST(EmulatedDriver, MapsOneMemoryAtTwoAddresses) {
+  const CUdeviceptr base = reserved_range();
+  const CUmemAllocationProp properties{};
+  CUmemGenericAllocationHandle handle = 0;
+  EXPECT_OK(driver().cuMemCreate(&handle, kPage, &properties, 0));
+  EXPECT_OK(driver().cuMemMap(base, kPage, 0, handle, 0));
+  EXPECT_OK(driver().cuMemsetD32Async(base, 7, 1, nullptr));
+  ASSERT_EQ(driver().cuMemMap(base + kPage, kPage, 0, handle, 0), CUDA_SUCCESS);
+  EXPECT_OK(driver().cuMemRelease(handle));
+  EXPECT_OK(driver().cuMemUnmap(base, kPage));
+  EXPECT_EQ(*reinterpret_cast<int*>(base + kPage), 7);
+  EXPECT_OK(driver().cuMemUnmap(base + kPage, kPage));
+}
+
 TEST(EmulatedDriver, MapsMemoryAtAChosenAddressAndAccountsForIt) {
-  constexpr CUdeviceptr kWanted = 0x200000000000;
-  constexpr std::size_t kPage = 2 * kMiB;
-  CUdeviceptr base = 0;
+  const CUdeviceptr base = reserved_range();
+  ASSERT_EQ(base, kWanted);
   std::size_t before = 0, after = 0, total = 0;
   EXPECT_OK(driver().cuMemGetInfo(&before, &total));
-  EXPECT_OK(driver().cuMemAddressReserve(&base, 1024 * kGiB, 0, kWanted, 0));
-  ASSERT_EQ(base, kWanted);
   const CUmemAllocationProp properties{};
   CUmemGenericAllocationHandle handle = 0;
   EXPECT_EQ(driver().cuMemCreate(&handle, total + kPage, &properties, 0), CUDA_ERROR_OUT_OF_MEMORY);

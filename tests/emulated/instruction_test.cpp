@@ -1,4 +1,5 @@
 // Single instructions at their edges. The expected values are worked out from the PTX manual.
+#include <cmath>
 #include <cstdint>
 
 #include "tests/emulated/harness.h"
@@ -150,6 +151,20 @@ TEST(Instructions, Memory) {
           "cp.async.wait_all; ld.shared.u64 %d0, [s]", 0xffffff}});
 }
 // clang-format on
+
+TEST(Instructions, PowerOfTwoIsWithinTheTwoUnitsThatPtxAllows) {
+  constexpr unsigned kBlocks = 256, kCount = kBlocks * 256;
+  const auto exponent = [](unsigned i) { return -126 + 253.9F * static_cast<float>(i) / kCount; };
+  const Buffer<float> values(kCount);
+  for (unsigned i = 0; i < kCount; ++i) values[i] = exponent(i);
+  const Program program(ptx_kernel(R"(mad.lo.u32 %t, %ctaid.x, 256, %t; mad.wide.u32 %d0, %t, 4, %out;
+      ld.f32 %r0, [%d0]; ex2.approx.f32 %r0, %r0; st.f32 [%d0], %r0;)"));
+  EXPECT_OK(program.run("k", {kBlocks, 256}, values.address()));
+  for (unsigned i = 0; i < kCount; ++i) {
+    const double exact = std::exp2(double{exponent(i)});
+    ASSERT_NEAR(values[i], exact, std::ldexp(2.0, std::ilogb(exact) - 23)) << exponent(i);
+  }
+}
 
 }  // namespace
 }  // namespace dscuda::server::emulated

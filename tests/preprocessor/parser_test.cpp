@@ -108,9 +108,9 @@ TEST(PtxParser, SaysWhereAndWhyItStopped) {
 }
 
 TEST(PtxParser, RefusesDeepNesting) {
+  const std::string start = kHeader + ".global .u32 x = ";
   for (const char opener : {'{', '(', '[', '-'}) {
-    const std::string deep(1'000'000, opener);
-    EXPECT_NE(complaint(kHeader + ".global .u32 x = " + deep).find("nested more than"), std::string::npos);
+    EXPECT_NE(complaint(start + std::string(1'000'000, opener)).find("nested more than"), std::string::npos);
   }
   EXPECT_NE(complaint(kHeader + ".entry k " + std::string(1'000'000, '{')).find("nested"), std::string::npos);
 }

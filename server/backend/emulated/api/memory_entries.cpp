@@ -1,9 +1,11 @@
 // Allocation, mapping, copies and memsets.
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "common/base/unique_fd.h"
 #include "server/backend/emulated/api/context.h"
 #include "server/backend/emulated/device/specification.h"
 
@@ -14,20 +16,30 @@ using Use = AddressSpace::Use;
 
 constexpr u64 kGranularity = 2 * kMiB;
 
-// What cuMemCreate makes. The pages come with the mapping, so it can have only one.
-struct Backing {
-  explicit Backing(u64 bytes) : size(bytes) { context().memory.charge(size); }
-  Backing(const Backing&) = delete;
-  ~Backing() { context().memory.refund(size); }
+// A share of the device's memory, held as long as its handle or any mapping of it.
+struct Charge {
+  explicit Charge(u64 bytes) : size(bytes) { context().memory.charge(size); }
+  Charge(const Charge&) = delete;
+  ~Charge() { context().memory.refund(size); }
 
   u64 size;
-  bool mapped = false;
+};
+
+// What cuMemCreate makes. It is a file so that it can be mapped at several addresses.
+struct Backing {
+  std::shared_ptr<Charge> charge;
+  UniqueFd file;
+};
+
+struct Mapping {
+  u64 size;
+  std::shared_ptr<Charge> charge;
 };
 
 struct Mappings {
   Registry<CUmemGenericAllocationHandle, Backing> backings;
   std::mutex mutex;
-  std::map<u64, std::shared_ptr<Backing>> by_address;
+  std::map<u64, Mapping> by_address;
 };
 
 Mappings& mappings() { return lasting<Mappings>(); }
@@ -46,18 +58,20 @@ void reserve(CUdeviceptr* address, std::size_t size, std::size_t alignment, CUde
 void create(CUmemGenericAllocationHandle* handle, std::size_t size, const CUmemAllocationProp* properties,
             unsigned long long flags) {
   require(handle && properties && size > 0 && size % kGranularity == 0 && flags == 0);
-  *handle = mappings().backings.add(std::make_shared<Backing>(size));
+  Backing backing{std::make_shared<Charge>(size),
+                  UniqueFd(memfd_create("dscuda-device-memory", MFD_CLOEXEC))};
+  require(backing.file && ftruncate(backing.file.get(), size) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+  *handle = mappings().backings.add(std::make_shared<Backing>(std::move(backing)));
 }
 
 void map(CUdeviceptr address, std::size_t size, std::size_t offset, CUmemGenericAllocationHandle handle,
          unsigned long long flags) {
   const auto backing = mappings().backings.get(handle);
-  require(address % kGranularity == 0 && flags == 0);
+  require(size > 0 && size <= backing->charge->size && (address | size) % kGranularity == 0);
+  require(offset == 0 && flags == 0);
   const std::lock_guard lock(mappings().mutex);
-  require(offset == 0 && size == backing->size && !backing->mapped, CUDA_ERROR_NOT_SUPPORTED);
-  context().memory.map({address, size});
-  backing->mapped = true;
-  mappings().by_address[address] = backing;
+  context().memory.map({address, size}, backing->file.get());
+  mappings().by_address[address] = {size, backing->charge};
 }
 
 void set_access(CUdeviceptr address, std::size_t size, const CUmemAccessDesc* access, std::size_t count) {
@@ -72,9 +86,9 @@ void unmap(CUdeviceptr address, std::size_t size) {
     const std::lock_guard lock(mappings().mutex);
     auto& mapped = mappings().by_address;
     std::vector<u64> starts;
-    for (u64 done = 0; done < size; done += mapped[starts.back()]->size) {
+    for (u64 done = 0; done < size; done += mapped[starts.back()].size) {
       const auto found = mapped.find(starts.emplace_back(address + done));
-      require(found != mapped.end() && found->second->size <= size - done);
+      require(found != mapped.end() && found->second.size <= size - done);
     }
     for (const u64 start : starts) {
       context().memory.unmap(start);

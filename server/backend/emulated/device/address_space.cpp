@@ -61,7 +61,7 @@ std::uint64_t AddressSpace::reserve(std::uint64_t size, std::uint64_t alignment,
   return address;
 }
 
-void AddressSpace::map(Region region) {
+void AddressSpace::map(Region region, int file) {
   const std::lock_guard lock(mutex_);
   for (std::uint64_t done = 0; done < region.size;) {
     auto reservation = reservations_.upper_bound(region.begin + done);
@@ -74,8 +74,8 @@ void AddressSpace::map(Region region) {
     --before;
     require(before->first + before->second.size <= region.begin);
   }
-  require(mprotect(host_pointer(region.begin), region.size, PROT_READ | PROT_WRITE) == 0,
-          CUDA_ERROR_OUT_OF_MEMORY);
+  address_of(
+      mmap(host_pointer(region.begin), region.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0));
   regions_[region.begin] = {region.size, Use::mapping};
 }
 

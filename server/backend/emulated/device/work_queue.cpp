@@ -123,7 +123,7 @@ void WorkQueue::serve() {
     entry.task = {};
     if (!lock) lock.lock();
     running_.reset();
-    if (entry.finished) *entry.finished = true;
+    if (entry.finished != nullptr) *entry.finished = true;
     progressed_.notify_all();
   }
 }

@@ -91,7 +91,7 @@ T extreme_of(T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
   const auto x = std::bit_cast<Bits>(a), y = std::bit_cast<Bits>(b);
   const T tied = std::bit_cast<T>(kMaximum ? x & y : x | y);
-  const T chosen = (kMaximum ? a > b : a < b) | std::isnan(b) ? a : b;
+  const T chosen = (kMaximum ? a > b : a < b) || std::isnan(b) ? a : b;
   return canonical(a == b ? tied : chosen);
 }
 

@@ -74,10 +74,12 @@ struct Lanewise<F, R (F::*)(A...) const> {
     }
   }
 
+  // NOLINTBEGIN(bugprone-signed-char-misuse): an s8 is a number, and its sign is extended.
   static void apply_to_active(Warp& warp, const Op& op, Mask active, Source<A>... sources) {
     auto* target = warp.lanes<Lane<R>>(op.out[0]);
     for_each_lane(active, [&](unsigned i) { target[i] = static_cast<Lane<R>>(F{}(sources[i]...)); });
   }
+  // NOLINTEND(bugprone-signed-char-misuse)
 
   template <auto Apply, std::size_t... I>
   static void call(Warp& warp, const Op& op, Mask active, std::index_sequence<I...>) {
