@@ -6,12 +6,8 @@
 namespace dscuda::client {
 
 bool Backlog::blocks(const Stream& stream, const Operation& operation) const {
-  if (!pending(timeline_.now())) return false;
-  if (const auto* record = std::get_if<RecordEvent>(&operation); record && pending(record->event->last_held))
-    return true;
-  if (const auto* wait = std::get_if<WaitEvent>(&operation); wait && pending(wait->event->record_held))
-    return true;
-  return holds(stream);
+  const auto* wait = std::get_if<WaitEvent>(&operation);
+  return holds(stream) || (wait && pending(wait->marker->held));
 }
 
 void Backlog::add(const std::shared_ptr<Stream>& stream, Operation operation) {
@@ -24,12 +20,7 @@ void Backlog::add(const std::shared_ptr<Stream>& stream, Operation operation) {
   started_ = true;
 
   const std::uint64_t ticket = timeline_.add(*stream);
-  if (const auto* record = std::get_if<RecordEvent>(&operation)) {
-    record->event->last_held = record->event->record_held = ticket;
-  } else if (const auto* wait = std::get_if<WaitEvent>(&operation);
-             wait && wait->event->session == stream->session) {
-    wait->event->last_held = ticket;
-  }
+  if (const auto* record = std::get_if<RecordEvent>(&operation)) record->marker->held = ticket;
   entries_.push_back({stream, std::move(operation)});
   added_.notify_one();
 }

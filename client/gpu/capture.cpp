@@ -109,7 +109,7 @@ bool captures(Stream& stream, Operation& operation) {
   if (record) {
     record->event->captured = stream.captured;
   } else if (wait) {
-    const bool recorded = wait->event->last_issued != 0 || wait->event->record_held != 0;
+    const bool recorded = wait->event->marker->issued != 0 || wait->event->marker->held != 0;
     if (recorded) ruin(*capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
   } else if (const auto* call = std::get_if<HostCall>(&operation); call && call->callback) {
     ruin(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);

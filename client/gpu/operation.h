@@ -57,13 +57,15 @@ struct HostCall {
   void* data = nullptr;
 };
 
+// These two get their markers as they enter a stream.
 struct RecordEvent {
   std::shared_ptr<Event> event;
+  std::shared_ptr<Marker> marker;
 };
 
 struct WaitEvent {
   std::shared_ptr<Event> event;
-  std::uint64_t record_held = 0;  // For an event of another GPU: its record in that GPU's backlog.
+  std::shared_ptr<Marker> marker;
 };
 
 // Anything else that must happen in stream order. A graph cannot capture it.

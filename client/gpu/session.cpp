@@ -123,7 +123,8 @@ bool Session::waits_for_host(const Operation& operation) const {
 void Session::submit(const std::shared_ptr<Stream>& stream, Operation operation) {
   link_->check_health();
   if (captures(*stream, operation)) return;
-  if (auto* wait = std::get_if<WaitEvent>(&operation)) wait->record_held = wait->event->record_held;
+  if (auto* wait = std::get_if<WaitEvent>(&operation)) wait->marker = wait->event->marker;
+  if (auto* record = std::get_if<RecordEvent>(&operation)) record->marker = record->event->marker_to_record();
   if (waits_for_host(operation) || backlog_.blocks(*stream, operation)) {
     backlog_.add(stream, std::move(operation));
   } else {
@@ -142,10 +143,10 @@ void Session::issue(Stream& stream, const Operation& operation) {
                  [&](const Fill& fill) { issue_fill(stream, fill); },
                  [&](const HostCall& call) { call_host(stream, call); },
                  [&](const RecordEvent& record) {
-                   link_->forward<calls::cuEventRecord>(record.event->name(), stream.name());
-                   record.event->last_issued = note_issued(stream);
+                   link_->forward<calls::cuEventRecord>(record.marker->name(), stream.name());
+                   record.marker->issued = note_issued(stream);
                  },
-                 [&](const WaitEvent& wait) { wait_for_event(stream, wait); },
+                 [&](const WaitEvent& wait) { wait_for(stream, *wait.marker); },
                  [&](const Step& step) { step.issue(stream); },
                  [](const auto&) {},
              },
@@ -171,13 +172,12 @@ void Session::call_host(Stream& stream, const HostCall& call) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Session::wait_for_event(Stream& stream, const WaitEvent& wait) {
-  Event& event = *wait.event;
-  if (event.session.get() != this) {
-    event.session->backlog().drain_to(wait.record_held);
-    event.session->settle(event);
-  } else if (event.last_issued > std::max(event.known_done, all_done_)) {
-    link_->forward<calls::cuStreamWaitEvent>(stream.name(), event.name(), 0);
+void Session::wait_for(Stream& stream, Marker& marker) {
+  if (marker.session.get() != this) {
+    marker.session->backlog().drain_to(marker.held);
+    marker.session->settle(marker);
+  } else if (marker.issued > std::max(marker.known_done, all_done_)) {
+    link_->forward<calls::cuStreamWaitEvent>(stream.name(), marker.name(), 0);
     note_issued(stream);
   }
 }
@@ -191,9 +191,10 @@ bool Session::synchronize(Stream& stream, bool only_ask) {
 
 bool Session::synchronize(Event& event, bool only_ask) {
   forbid_while_capturing(event);
-  if (only_ask && backlog_.pending(event.record_held)) return false;
-  backlog_.drain_to(event.record_held);
-  return settle(event, only_ask);
+  const std::shared_ptr<Marker> marker = event.marker;
+  if (only_ask && backlog_.pending(marker->held)) return false;
+  backlog_.drain_to(marker->held);
+  return settle(*marker, only_ask);
 }
 
 void Session::synchronize() {
@@ -223,14 +224,13 @@ bool Session::settle(Stream& stream, bool only_ask) {
   return true;
 }
 
-bool Session::settle(Event& event, bool only_ask) {
+bool Session::settle(Marker& marker, bool only_ask) {
   link_->check_health();
-  const std::uint64_t recorded = event.last_issued;
-  if (recorded <= std::max(event.known_done, all_done_)) return true;
+  if (marker.issued <= std::max(marker.known_done, all_done_)) return true;
   Command command;
-  command->initSynchronize().setEvent(raw(event.name()));
+  command->initSynchronize().setEvent(raw(marker.name()));
   if (!wait_on_server(command, only_ask)) return false;
-  event.known_done = std::max(event.known_done, recorded);
+  marker.known_done = marker.issued;
   return true;
 }
 

@@ -14,10 +14,19 @@ Stream::Stream(std::shared_ptr<Session> owner, unsigned stream_flags, int stream
   session->link().forward<calls::cuStreamCreateWithPriority>(name(), flags, priority);
 }
 
-Event::Event(std::shared_ptr<Session> owner, unsigned event_flags)
-    : SessionObject(std::move(owner)), flags(event_flags) {
+Marker::Marker(std::shared_ptr<Session> owner, unsigned event_flags) : SessionObject(std::move(owner)) {
   // How a thread waits is the client's affair, and so is sharing with other processes.
-  session->link().forward<calls::cuEventCreate>(name(), flags & CU_EVENT_DISABLE_TIMING);
+  session->link().forward<calls::cuEventCreate>(name(), event_flags & CU_EVENT_DISABLE_TIMING);
+}
+
+Event::Event(std::shared_ptr<Session> owner, unsigned event_flags)
+    : SessionObject(std::move(owner), false),
+      flags(event_flags),
+      marker(std::make_shared<Marker>(session, flags)) {}
+
+std::shared_ptr<Marker> Event::marker_to_record() {
+  if (marker.use_count() > 1) marker = std::make_shared<Marker>(session, flags);
+  return marker;
 }
 
 }  // namespace dscuda::client

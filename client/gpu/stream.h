@@ -57,14 +57,23 @@ struct Stream : SessionObject {
   CapturePoint captured;
 };
 
+// A point in a stream, and the server's event that marks it.
+struct Marker : SessionObject {
+  Marker(std::shared_ptr<Session> owner, unsigned event_flags);
+
+  std::uint64_t held = 0;    // Its record, on the backlog's timeline.
+  std::uint64_t issued = 0;  // On the session's. Zero if it was never recorded.
+  std::uint64_t known_done = 0;
+};
+
 struct Event : SessionObject {
   Event(std::shared_ptr<Session> owner, unsigned event_flags);
 
+  // A wait is for the record before it. So if one still refers to the marker, a record takes another.
+  std::shared_ptr<Marker> marker_to_record();
+
   const unsigned flags;
-  std::uint64_t last_held = 0;    // Its last record or wait in the backlog.
-  std::uint64_t record_held = 0;  // Its last record there.
-  std::uint64_t last_issued = 0;  // Zero if it was never recorded.
-  std::uint64_t known_done = 0;
+  std::shared_ptr<Marker> marker;
   CapturePoint captured;
 };
 

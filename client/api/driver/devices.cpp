@@ -106,8 +106,8 @@ DSCUDA_EXPORT CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute
 DSCUDA_EXPORT CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   return entry([&](Api& api) {
     require(flags == 0 && peer);
-    return api.context(peer)->ordinal == api.context()->ordinal ? CUDA_ERROR_INVALID_DEVICE
-                                                                : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    api.context(peer);
+    return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   });
 }
 

@@ -215,7 +215,9 @@ DSCUDA_EXPORT CUresult cuEventElapsedTime(float* milliseconds, CUevent start_han
             CUDA_ERROR_INVALID_HANDLE);
     forbid_while_capturing(*start);
     forbid_while_capturing(*end);
-    require(!session.backlog().pending(std::max(start->record_held, end->record_held)), CUDA_ERROR_NOT_READY);
-    session.link().forward<calls::cuEventElapsedTime>(milliseconds, start->name(), end->name());
+    require(!session.backlog().pending(std::max(start->marker->held, end->marker->held)),
+            CUDA_ERROR_NOT_READY);
+    session.link().forward<calls::cuEventElapsedTime>(milliseconds, start->marker->name(),
+                                                      end->marker->name());
   });
 }

@@ -41,6 +41,14 @@ class PendingLaunches {
 
 thread_local constinit PendingLaunches pending;
 
+// A host function stands for the current device's kernel, so another device's stream refuses it.
+// A handle that the program got from a library is passed on as it is.
+CUfunction on_current_device(const void* function) {
+  CUfunction found = function_of(function);
+  if (found != function) dscuda::check(cuKernelGetFunction(&found, reinterpret_cast<CUkernel>(found)));
+  return found;
+}
+
 }  // namespace
 
 DSCUDA_EXPORT unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared,
@@ -73,7 +81,7 @@ DSCUDA_EXPORT cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim
 DSCUDA_EXPORT cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
                                            size_t shared, cudaStream_t stream) {
   return in_context([&] {
-    return cuLaunchKernel(function_of(function), grid.x, grid.y, grid.z, block.x, block.y, block.z,
+    return cuLaunchKernel(on_current_device(function), grid.x, grid.y, grid.z, block.x, block.y, block.z,
                           shared_bytes(shared), stream, arguments, nullptr);
   });
 }
@@ -81,8 +89,8 @@ DSCUDA_EXPORT cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3
 DSCUDA_EXPORT cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block,
                                                       void** arguments, size_t shared, cudaStream_t stream) {
   return in_context([&] {
-    return cuLaunchCooperativeKernel(function_of(function), grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                                     shared_bytes(shared), stream, arguments);
+    return cuLaunchCooperativeKernel(on_current_device(function), grid.x, grid.y, grid.z, block.x, block.y,
+                                     block.z, shared_bytes(shared), stream, arguments);
   });
 }
 
@@ -90,7 +98,7 @@ DSCUDA_EXPORT cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, 
                                               void** arguments) {
   return in_context([&] {
     const CUlaunchConfig launch = to_driver(required(config));
-    return cuLaunchKernelEx(&launch, function_of(function), arguments, nullptr);
+    return cuLaunchKernelEx(&launch, on_current_device(function), arguments, nullptr);
   });
 }
 
