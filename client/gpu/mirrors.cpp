@@ -140,7 +140,7 @@ std::shared_ptr<Completion> Mirrors::expect_changes() {
 }
 
 void Mirrors::collect_rest(const Completion& first) {
-  if (first.answer.size() == mirror::kMaxChanges * sizeof(PageChange)) pull();
+  if (first.answer.size() >= mirror::kChangesBeforeSequel * sizeof(PageChange)) pull();
 }
 
 void Mirrors::pull() {
@@ -149,7 +149,7 @@ void Mirrors::pull() {
     command->setCollectChanges();
     const auto completion = expect_changes();
     link_->ask(command, completion);
-    full = completion->answer.size() == mirror::kMaxChanges * sizeof(PageChange);
+    full = completion->answer.size() >= mirror::kChangesBeforeSequel * sizeof(PageChange);
   }
 }
 

@@ -11,6 +11,9 @@ namespace dscuda::mirror {
 constexpr std::size_t kPageBytes = 4096;
 constexpr std::size_t kMaxChanges = 3584;  // In one message: just under 16 MiB.
 
+// An answer with this many changes may have left some out.
+constexpr std::size_t kChangesBeforeSequel = kMaxChanges / 2;
+
 struct PageChange {
   std::uint64_t mirror;
   std::uint64_t offset;

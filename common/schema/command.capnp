@@ -31,6 +31,10 @@ struct Command {
   replyWanted @2 :Bool;
   # Without a reply, the first failure is reported by the next synchronization.
 
+  digestOnly @25 :Bool;
+  # For a download or collectChanges: the answer is the UInt64 digest of what it would have been
+  # (common/digest/digest.h).
+
   union {
     nothing @3 :Void;
     call @4 :Call;
@@ -57,7 +61,21 @@ struct Command {
 
     addMirror @22 :AddMirror;
     mergeChanges @23 :Void;  # The data is PageChanges that the host made.
-    collectChanges @24 :Void;  # Answers with PageChanges that the device made; a full answer has a sequel.
+    collectChanges @24 :Void;  # Answers with PageChanges that the device made; a large answer has a sequel.
+
+    # The rest serve replicas, and need `track` first. Those that touch the state wait for the device.
+    track @26 :Track;
+    mute @27 :Bool;  # While set, what device code prints is thrown away.
+    aliasVariable @28 :AliasVariable;
+    digestState @29 :DigestState;
+    saveState @30 :UInt8;  # Takes a snapshot, in place of the one in that slot (0 or 1).
+    restoreState @31 :UInt8;
+    dropState @32 :UInt8;
+    readState @33 :List(ChunkName);  # Answers with their bytes, end to end: 64 chunks at most.
+    writeState @34 :List(ChunkName);  # The data is the same.
+    selfTest @35 :UInt32;
+    # Launches a kernel with a known result that many times (1,024 at most). Answers with a UInt64
+    # for each launch, which is 0 if the result was right. It leaves the state alone.
   }
 }
 
@@ -239,4 +257,45 @@ struct AddMirror {
   id @0 :UInt64;
   range @1 :Range;
   clear @2 :Bool;
+}
+
+struct Track {
+  # Comes before any memory or module. From then on the server keeps account of the job's state,
+  # and behaves so that two servers given the same commands have the same state:
+  #
+  # - The state is a set of regions, each named by the id of the object it belongs to: a mapping
+  #   with memory of its own, memory from createMemory, an array, a mipmap (all its levels), a
+  #   mirror's twin, and a module (all its variables, end to end, by name).
+  # - A new region is all zeros. For a module this holds because its bytes count as their
+  #   exclusive-or with what they were when it was loaded, which also hides the addresses there.
+  # - restoreState makes each region what it was at saveState, or zeros if it is newer. It also
+  #   brings back whether a queued command's failure was waiting to be reported. No object is
+  #   created or destroyed by it.
+  # - collectChanges waits for the device first, and gives the same changes in the same order.
+  # - loadModule answers with a ModuleInfo.
+
+  replica @0 :UInt32;  # Differs between a job's servers, so that injected faults do.
+}
+
+struct ModuleInfo {
+  hiddenState @0 :Text;  # If not empty: the state its code can change that no region holds, as a noun phrase.
+}
+
+struct AliasVariable {
+  # The program knows the variable by this address. A launch's arguments are searched for aligned
+  # words that point into it there (or just past it), and get this server's address instead.
+  variable @0 :UInt64;
+  address @1 :UInt64;
+}
+
+struct DigestState {
+  # Answers with the UInt64 sum of digest::of_chunk over all chunks, or with a ChunkDigest
+  # (common/digest/digest.h) for each, ordered by region and index.
+  except @0 :List(UInt64);  # Regions to leave out. Other ids are ignored.
+  eachChunk @1 :Bool;
+}
+
+struct ChunkName {
+  region @0 :UInt64;
+  index @1 :UInt32;
 }
