@@ -61,6 +61,9 @@ class Job : public testing::Test {
     return nlohmann::json::parse(read_file(folder / "report.json"));
   }
 
+  // Uploading a module takes a round trip, which only the first run on a daemon makes.
+  void warm_module_cache() { expect_done(start({"steps", "1"}).wait()); }
+
   std::optional<Site> site_;
 };
 
@@ -68,13 +71,20 @@ int growth(const nlohmann::json& before, const nlohmann::json& after, const char
   return after.at(key).get<int>() - before.at(key).get<int>();
 }
 
+TEST_F(Job, SecondRunUploadsNoModule) {
+  EXPECT_EQ(report_of({"steps", "1"}).at("modules_uploaded"), 1);
+  EXPECT_EQ(report_of({"steps", "1"}).at("modules_uploaded"), 0);
+}
+
 TEST_F(Job, QueuedLaunchesTakeNoRoundTrip) {
+  warm_module_cache();
   const nlohmann::json few = report_of({"queue", "10"}), many = report_of({"queue", "5010"});
   EXPECT_EQ(growth(few, many, "launches"), 5000);
   EXPECT_EQ(growth(few, many, "round_trips"), 0);
 }
 
 TEST_F(Job, LaunchAndReadBackTakeOneRoundTrip) {
+  warm_module_cache();
   const nlohmann::json few = report_of({"steps", "10"}), many = report_of({"steps", "210"});
   EXPECT_EQ(growth(few, many, "launches"), 200);
   EXPECT_EQ(growth(few, many, "round_trips"), 200);
