@@ -1,8 +1,8 @@
-file(GLOB layers CONFIGURE_DEPENDS *.cpp ../gpu/*.cpp ../remote/*.cpp)
+file(GLOB layers CONFIGURE_DEPENDS *.cpp ../gpu/*.cpp ../recovery/*.cpp ../remote/*.cpp ../replica/*.cpp)
 add_library(dscuda_client OBJECT ${layers})
 target_link_libraries(dscuda_client PUBLIC dscuda_protocol dscuda_mirror dscuda_control ${CMAKE_DL_LIBS})
 
-file(GLOB entry_points CONFIGURE_DEPENDS ../api/driver/*.cpp ../api/runtime/*.cpp)
+file(GLOB entry_points CONFIGURE_DEPENDS ../api/driver/*.cpp ../api/extensions/*.cpp ../api/runtime/*.cpp)
 set_source_files_properties(${DSCUDA_CORE_STUBS} PROPERTIES GENERATED TRUE)
 add_library(dscuda_core SHARED ${entry_points} ${DSCUDA_CORE_STUBS})
 target_link_libraries(dscuda_core PRIVATE dscuda_client)
@@ -12,3 +12,5 @@ target_compile_definitions(dscuda_core PRIVATE CUDA_ENABLE_DEPRECATED)
 set(exports ${PROJECT_SOURCE_DIR}/client/api/front/unversioned.map)
 target_link_options(dscuda_core PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports})
 set_target_properties(dscuda_core PROPERTIES LINK_DEPENDS ${exports})
+
+configure_file(../api/include/dscuda.h ${PROJECT_BINARY_DIR}/include/dscuda.h COPYONLY)

@@ -42,7 +42,10 @@ class Device {
   virtual void submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) = 0;
   virtual void wait(Completion& completion) = 0;
 
-  // Both of the above, as one round trip.
+  // Makes them leave now, for a caller who is about to wait on several devices.
+  virtual void flush() = 0;
+
+  // `submit` and `wait`, as one round trip.
   virtual void call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) = 0;
 
   // Why the device can no longer be used, if so.

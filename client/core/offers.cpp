@@ -5,6 +5,7 @@
 #include <map>
 
 #include "client/remote/remote.h"
+#include "client/replica/replicated.h"
 #include "common/base/error.h"
 #include "common/base/notice.h"
 #include "common/control/admission.h"
@@ -25,57 +26,94 @@ class Nodes {
   std::map<std::pair<std::string, std::uint16_t>, std::vector<GpuDescription>> described_;
 };
 
-ServerName single_server(const VirtualGpuSpec& spec) {
-  const ServerName& first = spec.replicas.front().front();
-  const char* feature = spec.replicas.size() > 1           ? "replicas (`,`)"
-                        : spec.replicas.front().size() > 1 ? "split GPUs (`+`)"
-                        : first.is_auto()                  ? "`auto`"
-                                                           : nullptr;
-  if (!feature) return first;
-  throw Error(ErrorKind::unimplemented,
-              fmt::format("this release does not support {} in the server list. Name each GPU as "
-                          "HOST[@PORT][:GPU], with spaces between them",
-                          feature));
+using Replicas = std::vector<ServerName>;
+
+Replicas replicas_of(const VirtualGpuSpec& spec) {
+  Replicas replicas;
+  for (const std::vector<ServerName>& members : spec.replicas) {
+    if (members.size() > 1 || members.front().is_auto()) {
+      throw Error(
+          ErrorKind::unimplemented,
+          fmt::format("this release does not support {} in the server list. Name each GPU as "
+                      "HOST[@PORT][:GPU], with spaces between virtual GPUs and commas between replicas",
+                      members.size() > 1 ? "split GPUs (`+`)" : "`auto`"));
+    }
+    replicas.push_back(members.front());
+  }
+  return replicas;
 }
 
-std::vector<ServerName> chosen_servers(Nodes& nodes) {
-  std::vector<ServerName> servers;
-  for (const VirtualGpuSpec& spec : configured_servers()) servers.push_back(single_server(spec));
-  if (!servers.empty()) return servers;
+std::vector<Replicas> chosen_servers(Nodes& nodes) {
+  std::vector<Replicas> gpus;
+  for (const VirtualGpuSpec& spec : configured_servers()) gpus.push_back(replicas_of(spec));
+  if (!gpus.empty()) return gpus;
   try {
     ServerName local{.host = "localhost"};
-    for (const std::size_t count = nodes.gpus_of(local).size(); local.gpu < count; ++local.gpu) {
-      servers.push_back(local);
+    for (const std::size_t count = std::min(nodes.gpus_of(local).size(), kMaxVirtualGpus); local.gpu < count;
+         ++local.gpu) {
+      gpus.push_back({local});
     }
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("DSCUDA_SERVER is not set, and {}", error.what()));
   }
-  return servers;
+  return gpus;
+}
+
+Offer offer_of(const ServerName& server, Nodes& nodes, const JobIdentity& job, Report& report, bool alone) {
+  const std::vector<GpuDescription>& gpus = nodes.gpus_of(server);
+  if (server.gpu >= gpus.size()) {
+    throw Error(ErrorKind::failed,
+                fmt::format("there is no {}: that node has {} GPU(s), numbered from 0. Try: dscudactl nodes",
+                            server.text(), gpus.size()));
+  }
+  const GpuDescription& gpu = gpus[server.gpu];
+  if (gpu.emulated) {
+    notify_once(NoticeLevel::warning,
+                fmt::format("{} is an emulated device: it runs on a CPU", server.text()));
+  }
+  return {gpu, [server, job, &report, alone]() -> std::unique_ptr<Device> {
+            return std::make_unique<Remote>(server.text(), admit_job(server, job), report, alone);
+          }};
+}
+
+Offer replicated(const std::vector<Replica>& replicas, const RecoverySettings& settings, unsigned ordinal,
+                 Report& report) {
+  GpuDescription description = replicas.front().offer.description;
+  for (const Replica& each : replicas) {
+    description.total_memory = std::min(description.total_memory, each.offer.description.total_memory);
+  }
+  return {description, [replicas, settings, ordinal, &report]() -> std::unique_ptr<Device> {
+            return std::make_unique<Replicated>(replicas, settings, replica_control(), ordinal, report);
+          }};
 }
 
 }  // namespace
 
+ReplicaControl& replica_control() {
+  static ReplicaControl& control = *new ReplicaControl;  // Never destroyed, like the rest of the client.
+  return control;
+}
+
 std::vector<Offer> find_offers(Report& report) {
+  using Correction = ReplicaControl::Correction;
+  const RecoverySettings settings = RecoverySettings::from_environment();
+  if (auto unset = Correction::unset; settings.correct) {
+    replica_control().correction.compare_exchange_strong(
+        unset, *settings.correct ? Correction::on : Correction::off);
+  }
   Nodes nodes;
   const JobIdentity job = JobIdentity::of_this_process();
   std::vector<Offer> offers;
-  for (const ServerName& server : chosen_servers(nodes)) {
-    const std::vector<GpuDescription>& gpus = nodes.gpus_of(server);
-    if (server.gpu >= gpus.size()) {
-      throw Error(ErrorKind::failed,
-                  fmt::format("there is no {}: that node has {} GPU(s), numbered from 0. Try: "
-                              "dscudactl nodes",
-                              server.text(), gpus.size()));
+  for (const Replicas& servers : chosen_servers(nodes)) {
+    std::vector<Replica> replicas;
+    for (const ServerName& server : servers) {
+      replicas.push_back({server.text(), offer_of(server, nodes, job, report, servers.size() == 1)});
+      notify(NoticeLevel::info, fmt::format("device {} uses {} ({})", offers.size(), server.text(),
+                                            replicas.back().offer.description.name));
     }
-    const GpuDescription& gpu = gpus[server.gpu];
-    if (gpu.emulated) {
-      notify_once(NoticeLevel::warning,
-                  fmt::format("{} is an emulated device: it runs on a CPU", server.text()));
-    }
-    notify(NoticeLevel::info, fmt::format("device {} is {} ({})", offers.size(), server.text(), gpu.name));
-    offers.push_back({gpu, [server, job, &report]() -> std::unique_ptr<Device> {
-                        return std::make_unique<Remote>(server.text(), admit_job(server, job), report);
-                      }});
+    replica_control().replicas.at(offers.size()) = replicas.size();
+    offers.push_back(replicas.size() == 1 ? replicas.front().offer
+                                          : replicated(replicas, settings, offers.size(), report));
   }
   return offers;
 }

@@ -13,6 +13,11 @@ struct Offer {
   std::function<std::unique_ptr<Device>()> connect;
 };
 
+class ReplicaControl;
+
+// The process's own, which a program can use before it has any device.
+ReplicaControl& replica_control();
+
 // Asks the daemons that the environment names, or else the one on this machine.
 std::vector<Offer> find_offers(Report& report);
 

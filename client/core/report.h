@@ -17,6 +17,10 @@ struct Report {
   Counter modules_uploaded = 0;
   Counter mismatches = 0;
   Counter replays = 0;
+  Counter repairs = 0;  // By a majority, with no replay.
+  Counter checkpoints = 0;
+  Counter unverified_steps = 0;
+  Counter retired_replicas = 0;
   Counter migrations = 0;
   Counter failovers = 0;
   Counter sliced_launches = 0;

@@ -29,10 +29,11 @@ Lane open_main_lane(const JobTicket& ticket) {
 
 }  // namespace
 
-Remote::Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report)
+Remote::Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report, bool counts_round_trips)
     : name_(std::move(name)),
       ticket_(std::move(ticket)),
       report_(report),
+      trips_per_wait_(counts_round_trips ? 1 : 0),
       main_(open_main_lane(*ticket_)),
       pulse_(ticket_->open_lane(protocol::kPulseLane)),
       up_(stripe_count(), protocol::kFirstUpLane, [this](unsigned lane) { return ticket_->open_lane(lane); }),
@@ -57,7 +58,7 @@ void Remote::submit(Command& command, Bytes data, std::shared_ptr<Completion> co
 
 void Remote::wait(Completion& completion) {
   if (completion.done) return;
-  ++report_.round_trips;
+  report_.round_trips += trips_per_wait_;
   outbox_.flush_for_waiter();
   inbox_.wait(completion);
 }
@@ -74,7 +75,7 @@ void Remote::call(Command& command, Bytes data, const std::shared_ptr<Completion
 }
 
 void Remote::round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
-  ++report_.round_trips;
+  report_.round_trips += trips_per_wait_;
   outbox_.add(command, data, completion, true);
   inbox_.wait(*completion);
 }

@@ -10,11 +10,13 @@ namespace dscuda::client {
 
 class Remote final : public Device {
  public:
-  Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report);
+  // A layer that waits on several servers at once counts its round trips itself.
+  Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report, bool counts_round_trips);
   ~Remote() override;
 
   void submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) override;
   void wait(Completion& completion) override;
+  void flush() override { outbox_.flush_for_waiter(); }
   void call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) override;
   std::optional<CudaError> loss() const override;
   void close() override;
@@ -28,6 +30,7 @@ class Remote final : public Device {
   const std::string name_;
   const std::unique_ptr<JobTicket> ticket_;
   Report& report_;
+  const unsigned trips_per_wait_;
   Lane main_;
   Lane pulse_;
   protocol::Stripes up_;

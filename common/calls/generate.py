@@ -1,6 +1,7 @@
 """Turns the call tables and the CUDA Toolkit's headers into stubs, lists and the coverage page."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +9,12 @@ import sources
 from coverage_page import coverage_page
 from table import Row, TableError, read_table
 from toolkit import Toolkit, read_toolkit
+
+
+def own_functions() -> tuple[str, ...]:
+    """Those of dscuda.h, which the runtime's front exports too."""
+    header = Path(__file__).resolve().parents[2] / "client/api/include/dscuda.h"
+    return tuple(re.findall(r"^\w+ (dscuda\w+)\(", header.read_text(encoding="utf-8"), re.MULTILINE))
 
 
 def generated_files(driver: list[Row], runtime: list[Row], toolkit: Toolkit) -> dict[str, str]:
@@ -26,7 +33,7 @@ def generated_files(driver: list[Row], runtime: list[Row], toolkit: Toolkit) -> 
             runtime, toolkit.runtime, toolkit, "client/api/runtime/last_error.h",
             "dscuda::client::runtime::refuse"),
         "client/api/runtime/errors.inc": sources.errors(toolkit.runtime),
-        "client/api/runtime/symbols.inc": sources.symbols(toolkit.runtime),
+        "client/api/runtime/symbols.inc": sources.symbols(toolkit.runtime, own_functions()),
         "docs/api-coverage.md": coverage_page(
             toolkit.version, [(toolkit.runtime, runtime), (toolkit.driver, driver)]),
     }

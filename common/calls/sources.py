@@ -98,5 +98,5 @@ def errors(api: Api) -> str:
     return source(f"DSCUDA_ERROR({name})" for name in api.errors)
 
 
-def symbols(api: Api) -> str:
-    return source(f"DSCUDA_SYMBOL({name})" for name in sorted(api.symbols))
+def symbols(api: Api, own: tuple[str, ...] = ()) -> str:
+    return source(f"DSCUDA_SYMBOL({name})" for name in sorted([*api.symbols, *own]))

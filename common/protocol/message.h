@@ -37,16 +37,27 @@ class Frame {
 template <class Root>
 class Outgoing {
  public:
-  Outgoing() : builder_(kj::arrayPtr(reinterpret_cast<capnp::word*>(scratch_.data()), scratch_.size())) {}
+  Outgoing() : builder_(first_segment()), root_(builder_.template initRoot<Root>()) {}
+
+  explicit Outgoing(typename Root::Reader original) : builder_(first_segment()), root_(copy_of(original)) {}
 
   typename Root::Builder* operator->() { return &root_; }
   typename Root::Builder root() { return root_; }
   capnp::MessageBuilder& builder() { return builder_; }
 
  private:
+  kj::ArrayPtr<capnp::word> first_segment() {
+    return {reinterpret_cast<capnp::word*>(scratch_.data()), scratch_.size()};
+  }
+
+  typename Root::Builder copy_of(typename Root::Reader original) {
+    builder_.setRoot(original);
+    return builder_.template getRoot<Root>();
+  }
+
   std::array<std::uint64_t, 64> scratch_{};
   capnp::MallocMessageBuilder builder_;
-  typename Root::Builder root_ = builder_.template initRoot<Root>();
+  typename Root::Builder root_;
 };
 
 // Reads the message at the start of `rest`, which is word-aligned, and moves `rest` past it.

@@ -52,7 +52,8 @@ Arguments client_arguments(const Arguments& given, const std::string& library_fo
   }
   // DT_RPATH comes before LD_LIBRARY_PATH, where many people keep NVIDIA's runtime.
   Arguments result = {"-D__DSCUDA__", "-L" + library_folder + (is_cmake_probe(given) ? "/link" : ""),
-                      "-Xlinker", fmt::format("--disable-new-dtags,-rpath,\"{}\"", library_folder)};
+                      "-Xlinker", fmt::format("--disable-new-dtags,-rpath,\"{}\"", library_folder),
+                      "-I" + library_folder + "/../include"};
   std::string runtime = "shared";
   for (auto word = given.begin(); word != given.end(); ++word) {
     const auto value = [&] {

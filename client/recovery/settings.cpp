@@ -1,0 +1,52 @@
+#include "client/recovery/settings.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "common/base/error.h"
+
+namespace dscuda::client {
+namespace {
+
+std::string_view text_of(const char* variable) {
+  const char* value = std::getenv(variable);
+  std::string_view text = value ? value : "";
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+template <class Number>
+std::optional<Number> number_in(const char* variable, Number least, Number most, const char* meaning) {
+  const std::string_view text = text_of(variable);
+  if (text.empty()) return std::nullopt;
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc{} && end == text.data() + text.size() && value >= least && value <= most)
+    return value;
+  throw Error(ErrorKind::failed,
+              fmt::format("{} is '{}', but must be {}", variable, text.substr(0, 80), meaning));
+}
+
+}  // namespace
+
+RecoverySettings RecoverySettings::from_environment() {
+  RecoverySettings settings;
+  if (const auto value = number_in("DSCUDA_AUTOVERB", 0, 1, "0 or 1")) settings.correct = *value == 1;
+  settings.strict = number_in("DSCUDA_STRICT", 0, 1, "0 or 1") == 1;
+  if (const auto value = number_in("DSCUDA_CP_PERIOD", 1e-6, 1e9, "a number of seconds above 0")) {
+    settings.checkpoint_period = std::chrono::duration<double>(*value);
+  }
+  if (const auto value = number_in("DSCUDA_HISTORY_MEMORY", 0, 1 << 24, "a whole number of MiB")) {
+    settings.history_memory = *value * kMiB;
+  }
+  // Not /tmp, which is often memory itself.
+  settings.history_folder = text_of("DSCUDA_HISTORY_DIR");
+  if (settings.history_folder.empty()) settings.history_folder = text_of("TMPDIR");
+  if (settings.history_folder.empty()) settings.history_folder = "/var/tmp";
+  return settings;
+}
+
+}  // namespace dscuda::client

@@ -1,0 +1,23 @@
+// What the user's environment says about recovery.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "common/base/bytes.h"
+
+namespace dscuda::client {
+
+struct RecoverySettings {
+  std::optional<bool> correct;                          // DSCUDA_AUTOVERB
+  bool strict = false;                                  // DSCUDA_STRICT
+  std::chrono::duration<double> checkpoint_period{60};  // DSCUDA_CP_PERIOD
+  std::size_t history_memory = 256 * kMiB;              // DSCUDA_HISTORY_MEMORY
+  std::string history_folder;                           // DSCUDA_HISTORY_DIR
+
+  // Throws an Error that names a variable with a bad value.
+  static RecoverySettings from_environment();
+};
+
+}  // namespace dscuda::client
