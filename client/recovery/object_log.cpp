@@ -129,10 +129,9 @@ std::optional<protocol::Frame> ObjectLog::add_setting(Command& command) {
   const Names names = names_in(reader);
   SettingKey key(names.used.empty() ? ObjectId::none : names.used.front(), {});
   if (reader.isCall()) {  // A setter's last argument is the value.
-    const std::uint32_t call = reader.getCall().getId();
-    const Bytes arguments = protocol::as_bytes(reader.getCall().getArguments());
-    key.second.assign(arguments.begin(), arguments.end() - 8);
-    key.second.insert(key.second.end(), bytes_of(call).begin(), bytes_of(call).end());
+    const auto arguments = reader.getCall().getArguments().asChars();
+    key.second = std::to_string(reader.getCall().getId()) + ' ';
+    key.second.append(arguments.begin(), arguments.size() - 8);
   }
   const auto added = records_.insert(records_.end(), {.command = store(command)});
   const auto [entry, first] = settings_.try_emplace(std::move(key), added);

@@ -49,7 +49,7 @@ class ObjectLog {
     bool holds_memory = false;
   };
   using Records = std::list<Record>;
-  using SettingKey = std::pair<ObjectId, std::vector<std::byte>>;  // Whose it is, and which.
+  using SettingKey = std::pair<ObjectId, std::string>;  // Whose it is, and which.
 
   void erase_if_unused(ObjectId id);
 
