@@ -47,7 +47,7 @@ foreach(part common/base common/schema common/calls common/servers common/keys c
         common/control common/protocol common/mirror preprocessor kernels client/core client/api/front client/loader
         server/backend/emulated server daemon
         tests/support tests/common tests/preprocessor tests/emulated tests/client tests/server tests/daemon
-        tests/loader tests/programs)
+        tests/loader tests/programs tests/replicas)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -40,8 +40,11 @@ endforeach()
 add_subdirectory(bench)
 
 find_package(nlohmann_json 3 REQUIRED)
-add_executable(programs_test main.cpp site.cpp program_tests.cpp job_test.cpp)
-target_link_libraries(programs_test PRIVATE dscuda_test_support GTest::gmock GTest::gtest
+add_library(dscuda_test_site STATIC site.cpp)
+target_link_libraries(dscuda_test_site PUBLIC dscuda_test_support)
+
+add_executable(programs_test main.cpp program_tests.cpp job_test.cpp)
+target_link_libraries(programs_test PRIVATE dscuda_test_site GTest::gmock GTest::gtest
                       nlohmann_json::nlohmann_json)
 set_target_properties(programs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(programs_test dscuda_test_programs dscuda_workloads ${product})

@@ -11,7 +11,10 @@ namespace {
 
 constexpr int kSkipStatus = 77;
 
-const std::vector<const Mode*> kModes = {&plain_mode()};
+const Mode kReplicated{.name = "Replicated", .servers = "A,B B,A"};
+const Mode kReplicatedWithFaults{
+    .name = "ReplicatedWithFaults", .servers = "X,A A,X", .faults = "transfer=0.1,memory=0.05,seed=1"};
+const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults};
 
 // The programs that list their own cases.
 constexpr const char* kCasePrograms[] = {"semantics",
@@ -45,12 +48,6 @@ std::string output_of(const std::string& name) {
   if (name == "printf_from_every_thread") return repeated("device 7\n", 1000);
   if (name == "printf_is_flushed_by_reset") return "device 8\n";
   return "";
-}
-
-int occurrences(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
 }
 
 // The tests of one process share a daemon, so each also shows that the jobs before it did no harm.

@@ -27,22 +27,36 @@ Program test_program(const std::string& name) {
 
 Site::Site(const Mode& mode) {
   if (backend() == Backend::local) return;
-  const bool emulated = backend() == Backend::emulated;
   std::vector<std::string> flags = mode.daemon_flags;
-  if (emulated) flags.insert(flags.end(), {"--emulate", "2"});
+  if (backend() == Backend::emulated) flags.insert(flags.end(), {"--emulate", "2"});
   daemon_.emplace(flags);
-
-  // A machine may have only one real GPU, so that one is named twice.
-  std::string servers;
-  for (const char c : mode.servers) {
-    servers += c == 'A' || c == 'B' ? daemon_->server(c == 'B' && emulated ? 1 : 0) : std::string(1, c);
+  if (!mode.faults.empty()) {
+    flags.insert(flags.end(), {"--inject-faults", mode.faults});
+    faulty_daemon_.emplace(flags);
   }
+
   environment_ = mode.client_environment;
-  environment_.insert({{"DSCUDA_SERVER", servers},
+  environment_.insert({{"DSCUDA_SERVER", expand(mode.servers)},
                        {"CUDA_VISIBLE_DEVICES", ""},
                        {"DSCUDA_SERVER_CONF", std::nullopt},
                        {"DSCUDA_CREDENTIALS", std::nullopt},
                        {"XDG_CONFIG_HOME", daemon_->state_dir() / "no-configuration"}});
+}
+
+std::string Site::expand(const std::string& servers) const {
+  // A machine may have only one real GPU, so that one is named twice.
+  const unsigned second = backend() == Backend::emulated ? 1 : 0;
+  std::string names;
+  for (const char c : servers) {
+    if (c == 'A' || c == 'B') {
+      names += daemon_.value().server(c == 'B' ? second : 0);
+    } else if (c == 'X' || c == 'Y') {
+      names += faulty_daemon_.value().server(c == 'Y' ? second : 0);
+    } else {
+      names += c;
+    }
+  }
+  return names;
 }
 
 Subprocess Site::start(const Program& program, const std::vector<std::string>& arguments,
@@ -63,6 +77,12 @@ std::string describe(const Outcome& outcome) {
   return fmt::format("{}\nstdout: {}\nstderr: {}",
                      outcome.timed_out ? "timed out" : fmt::format("exit status {}", outcome.status),
                      tail(outcome.out), tail(outcome.err));
+}
+
+int occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
 }
 
 }  // namespace dscuda::test

@@ -22,6 +22,7 @@ struct Mode {
   std::vector<std::string> daemon_flags;
   std::string servers;  // DSCUDA_SERVER, with A and B standing for two GPUs of the daemon.
   Environment client_environment;
+  std::string faults;  // If not empty, a second daemon injects these, and X and Y stand for its GPUs.
 };
 
 const Mode& plain_mode();
@@ -38,17 +39,23 @@ class Site {
   explicit Site(const Mode& mode = plain_mode());
 
   TestDaemon& daemon() { return daemon_.value(); }
+  TestDaemon& faulty_daemon() { return faulty_daemon_.value(); }
+
+  std::string expand(const std::string& servers) const;  // Puts the GPUs' names for their letters.
 
   Subprocess start(const Program& program, const std::vector<std::string>& arguments,
                    Environment environment = {}) const;
 
  private:
   std::optional<TestDaemon> daemon_;
+  std::optional<TestDaemon> faulty_daemon_;
   Environment environment_;
 };
 
 // For a failed expectation's message.
 std::string describe(const Outcome& outcome);
+
+int occurrences(const std::string& text, const std::string& part);
 
 // Adds a test for each case of each program in each mode.
 void register_program_tests();
