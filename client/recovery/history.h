@@ -19,7 +19,10 @@ struct Result {
   CUresult status = CUDA_SUCCESS;
   std::uint64_t digest = 0;
 
-  auto operator<=>(const Result&) const = default;
+  bool operator==(const Result&) const = default;
+  bool operator<(const Result& other) const {
+    return std::pair(status, digest) < std::pair(other.status, other.digest);
+  }
 };
 
 class History {

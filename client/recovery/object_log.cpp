@@ -202,6 +202,11 @@ void ObjectLog::rebuild_on(Device& device) const {
     command->setRelease(raw(record.names.created));
     device.submit(command, {}, nullptr);
   }
+  // A graph that uses memory which has since been freed cannot be built again. Nor may it be launched,
+  // so that failure is taken here and not left for the program's next wait.
+  Command wait;
+  wait->initSynchronize().setDevice();
+  device.call(wait, {}, std::make_shared<Completion>());
 }
 
 }  // namespace dscuda::client

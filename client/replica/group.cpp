@@ -223,16 +223,15 @@ bool Group::passes_self_test(Replica& replica) {
 }
 
 void Group::retire(const ReplicaPtr& replica, const std::string& why) {
-  const ReplicaPtr kept = replica;  // The argument may be an element of the list.
   if (size() == 1)
-    give_up(fmt::format("cannot settle a wrong result: {} is the last replica, and {}", kept->name, why));
-  kept->retired = true;
-  kept->device->close();
-  std::erase(replicas_, kept);
+    give_up(fmt::format("cannot settle a wrong result: {} is the last replica, and {}", replica->name, why));
+  replica->retired = true;
+  replica->device->close();
+  std::erase_if(replicas_, [](const ReplicaPtr& each) { return each->retired; });
   count_ = size();
   ++report_.retired_replicas;
   set_muted(muted_);
-  notify(NoticeLevel::warning, fmt::format("retired the replica {}: {}", kept->name, why));
+  notify(NoticeLevel::warning, fmt::format("retired the replica {}: {}", replica->name, why));
   warn_if_reduced();
 }
 

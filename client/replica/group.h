@@ -53,6 +53,7 @@ class Group {
   // Whether it computes a known answer right, many times over.
   bool passes_self_test(Replica& replica);
 
+  // `replica` must not be an element of `all()` itself, which this changes.
   void retire(const ReplicaPtr& replica, const std::string& why);
 
   // Retires those whose servers are gone. If all are, throws why.
