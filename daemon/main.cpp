@@ -44,6 +44,15 @@ void announce(const Options& options, const Address& address, const WarmPool& po
         fmt::format("GPU {}: {}, {} MiB", i, printable(pool.gpu(i).name), pool.gpu(i).total_memory / kMiB));
   }
   if (options.emulate > 0) log_warning("EMULATING: kernels run on the CPU, far more slowly than on a GPU");
+  if (options.faults) {
+    if (options.faults->gpu >= pool.gpu_count()) {
+      throw Error(ErrorKind::failed,
+                  fmt::format("--inject-faults names GPU {}, but the last one here is GPU {}",
+                              *options.faults->gpu, pool.gpu_count() - 1));
+    }
+    log_warning(fmt::format("INJECTING FAULTS ({}): jobs without replicas will get wrong results",
+                            options.faults->text()));
+  }
   if (!options.credentials.empty() && !options.encrypt_lanes) {
     log_warning("LANE ENCRYPTION IS OFF: anyone on the network path can read and alter jobs' data");
   }

@@ -35,6 +35,7 @@ constexpr Flag kSettings[] = {
     {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
     {"max-jobs", "N", "servers in use at once (64)"},
     {"emulate", "N", "serve N CPU devices in place of GPUs"},
+    {"inject-faults", "PLAN", "corrupt results, for tests: transfer=P,memory=P,seed=S"},
     {"dedicated", nullptr, "give jobs the GPUs' full speed"},
     {"background,d", nullptr, "go to the background once ready"},
     {"log-file,l", "FILE", "append the log to FILE"},
@@ -182,6 +183,7 @@ Options interpret(const Settings& settings) {
     if (name == "module-cache-size") options.module_cache_bytes = setting.size();
     if (name == "max-jobs") options.max_jobs = setting.number(1, 1024);
     if (name == "emulate") options.emulate = setting.number(1, kMaxVirtualGpus);
+    if (name == "inject-faults") options.faults = FaultPlan::parse(setting.text, setting.origin);
     if (name == "dedicated") setting.truth();  // Every GPU is served at full speed either way.
     if (name == "background") options.background = setting.truth();
     if (name == "log-file") options.log_file = setting.name();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/bytes.h"
+#include "common/control/fault_plan.h"
 #include "common/servers/server_list.h"
 
 namespace dscuda::daemon {
@@ -16,6 +17,7 @@ struct Options {
   std::string credentials;
   std::string log_file;
   std::string server_user = "nobody";
+  std::optional<FaultPlan> faults;
   unsigned emulate = 0;
   unsigned max_jobs = 64;
   std::uint64_t module_cache_bytes = kGiB;

@@ -57,7 +57,8 @@ std::string ServerProcess::how_it_ended() const {
 ServerLauncher::ServerLauncher(const Options& options)
     : path_(std::filesystem::read_symlink("/proc/self/exe").replace_filename("dscudasvr")),
       environment_(server_environment(environ)),
-      emulate_(options.emulate) {
+      emulate_(options.emulate),
+      faults_(options.faults) {
   if (access(path_.c_str(), X_OK) != 0)
     throw_system_error("run " + path_, "It must be installed beside dscudad");
   if (geteuid() == 0 && !options.credentials.empty()) use_account(options.server_user);
@@ -92,6 +93,8 @@ ServerProcess ServerLauncher::launch(unsigned gpu) const {
   std::vector<std::string> words{path_, "--link-fd", std::to_string(theirs.get()), "--gpu",
                                  std::to_string(gpu)};
   if (emulate_ > 0) words.insert(words.end(), {"--emulate", std::to_string(emulate_)});
+  if (faults_ && faults_->gpu.value_or(gpu) == gpu)
+    words.insert(words.end(), {"--inject-faults", faults_->text()});
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(environment_);
 

@@ -61,6 +61,7 @@ class ServerLauncher {
   std::string path_;
   std::vector<std::string> environment_;
   unsigned emulate_;
+  std::optional<FaultPlan> faults_;
   std::optional<Account> account_;
 };
 

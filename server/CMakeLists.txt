@@ -1,24 +1,34 @@
 find_package(Boost REQUIRED COMPONENTS program_options)
 
-set(mirror_ptx ${DSCUDA_GENERATED_DIR}/kernels/system/mirror.ptx)
-file(MAKE_DIRECTORY ${DSCUDA_GENERATED_DIR}/kernels/system)
-add_custom_command(
-  OUTPUT ${mirror_ptx}.inc
-  BYPRODUCTS ${mirror_ptx}
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ptx -std=c++20 "$<$<BOOL:${DSCUDA_WERROR}>:--Werror=all-warnings>"
-          -I${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels/system/mirror.cu -o ${mirror_ptx}
-  COMMAND ${CMAKE_COMMAND} -DINPUT=${mirror_ptx} -DOUTPUT=${mirror_ptx}.inc -P
-          ${PROJECT_SOURCE_DIR}/kernels/system/embed.cmake
-  DEPENDS ${PROJECT_SOURCE_DIR}/kernels/system/mirror.cu ${PROJECT_SOURCE_DIR}/common/mirror/page_change.h
-  COMMAND_EXPAND_LISTS VERBATIM)
+set(kernel_dir ${PROJECT_SOURCE_DIR}/kernels/system)
+set(ptx_dir ${DSCUDA_GENERATED_DIR}/kernels/system)
+file(MAKE_DIRECTORY ${ptx_dir})
+
+# Compiles NAME.cu to NAME.ptx.inc. The other arguments are the headers that it includes.
+function(dscuda_embed_kernels name)
+  set(ptx ${ptx_dir}/${name}.ptx)
+  add_custom_command(
+    OUTPUT ${ptx}.inc
+    BYPRODUCTS ${ptx}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ptx -std=c++20 "$<$<BOOL:${DSCUDA_WERROR}>:--Werror=all-warnings>"
+            -I${PROJECT_SOURCE_DIR} ${kernel_dir}/${name}.cu -o ${ptx}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${ptx} -DOUTPUT=${ptx}.inc -P ${kernel_dir}/embed.cmake
+    DEPENDS ${kernel_dir}/${name}.cu ${ARGN}
+    COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+dscuda_embed_kernels(mirror ${PROJECT_SOURCE_DIR}/common/mirror/page_change.h)
+dscuda_embed_kernels(state ${kernel_dir}/state.h ${PROJECT_SOURCE_DIR}/common/digest/digest.h)
 
 add_library(
   dscuda_server STATIC
   backend/backend.cpp backend/cpu_scanner.cpp backend/cuda/gpu_scanner.cpp backend/cuda/real_driver.cpp
-  completions.cpp connection.cpp device_output.cpp executor.cpp forwarded.cpp graphs.cpp launches.cpp
-  memory.cpp mirrors.cpp module_cache.cpp modules.cpp staging.cpp transfers.cpp views.cpp
-  ${mirror_ptx}.inc)
-target_link_libraries(dscuda_server PUBLIC dscuda_protocol dscuda_mirror dscuda_emulated ${CMAKE_DL_LIBS})
+  completions.cpp connection.cpp device_output.cpp executor.cpp executor_state.cpp faults.cpp forwarded.cpp
+  graphs.cpp launches.cpp memory.cpp mirrors.cpp module_cache.cpp modules.cpp staging.cpp transfers.cpp views.cpp
+  state/job_state.cpp state/module_state.cpp state/region.cpp state/region_copy.cpp state/system_kernels.cpp
+  ${ptx_dir}/mirror.ptx.inc ${ptx_dir}/state.ptx.inc)
+target_link_libraries(dscuda_server PUBLIC dscuda_protocol dscuda_mirror dscuda_control dscuda_emulated
+                      dscuda_preprocessor ${CMAKE_DL_LIBS})
 
 add_executable(dscudasvr main.cpp)
 target_link_libraries(dscudasvr PRIVATE dscuda_server dscuda_control Boost::program_options)

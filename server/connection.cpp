@@ -55,7 +55,21 @@ void Connection::reply_striped(std::uint64_t sequence, std::size_t bytes,
   down_.run(bytes, work);
 }
 
+void Connection::set_muted(bool muted) {
+  send({}, {});
+  muted_ = muted;
+}
+
 void Connection::send(const Header& header, Bytes data) {
+  if (!warning_.empty()) {
+    write({}, {}, {}, std::as_bytes(std::span(warning_)));
+    warning_.clear();
+  }
+  if (muted_) {
+    standard_output_.discard();
+    standard_error_.discard();
+    return write(header, data, {}, {});
+  }
   while (true) {
     const auto printed = standard_output_.take(protocol::kMaxPrintedBytes);
     const auto complaints = standard_error_.take(protocol::kMaxPrintedBytes);
@@ -67,6 +81,7 @@ void Connection::send(const Header& header, Bytes data) {
 }
 
 void Connection::write(const Header& header, Bytes data, Bytes printed, Bytes complaints) {
+  if (header.sequence == 0 && printed.empty() && complaints.empty()) return;
   protocol::Outgoing<wire::Reply> reply;
   reply->setSequence(header.sequence);
   reply->setStatus(header.status);

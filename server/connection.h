@@ -30,6 +30,12 @@ class Connection {
   // A provisional reply, whose data `work` sends on the stripes. An ordinary one must follow.
   void reply_striped(std::uint64_t sequence, std::size_t bytes, const protocol::Stripes::Work& work);
 
+  // Device output that came before the change is sent or dropped first, as it would have been.
+  void set_muted(bool muted);
+
+  // For the client's standard error, with the next reply, muted or not.
+  void warn(std::string text) { warning_ = std::move(text); }
+
  private:
   friend class CommandData;
 
@@ -50,6 +56,8 @@ class Connection {
   unsigned stripe_count_;
   protocol::Stripes up_;
   protocol::Stripes down_;
+  bool muted_ = false;
+  std::string warning_;
   DeviceOutput standard_output_{stdout};
   DeviceOutput standard_error_{stderr};
 };

@@ -35,4 +35,9 @@ std::vector<std::byte> DeviceOutput::take(std::size_t limit) {
   return text;
 }
 
+void DeviceOutput::discard() {
+  while (!take(kMiB).empty()) {
+  }
+}
+
 }  // namespace dscuda::server

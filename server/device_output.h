@@ -17,6 +17,7 @@ class DeviceOutput {
   ~DeviceOutput();
 
   std::vector<std::byte> take(std::size_t limit);
+  void discard();
 
  private:
   std::FILE* stream_;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 
 #include "common/calls/command_traits.h"
 #include "common/protocol/spin.h"
@@ -27,16 +29,17 @@ std::chrono::nanoseconds patience(bool device_awaited, std::chrono::nanoseconds 
   return std::clamp<std::chrono::nanoseconds>(quiet_for / 64, 20us, 2ms);
 }
 
-template <class T>
-Answer answer_of(const T& value) {
-  return {bytes_of(value).begin(), bytes_of(value).end()};
+std::uint64_t sum_of_words(Bytes words) {
+  const auto* first = reinterpret_cast<const std::uint64_t*>(words.data());
+  return std::accumulate(first, first + words.size() / sizeof *first, std::uint64_t{0});
 }
 
 }  // namespace
 
-Executor::Executor(const Backend& backend)
+Executor::Executor(const Backend& backend, Faults* faults)
     : backend_(backend),
       cu_(backend.driver()),
+      faults_(faults),
       memory_(backend, objects_),
       completions_(cu_, backend.context()),
       transfers_(backend, objects_, memory_, completions_),
@@ -45,6 +48,7 @@ Executor::Executor(const Backend& backend)
 void Executor::serve(Connection& connection, ModuleCache cache) {
   connection_ = &connection;
   modules_.emplace(cu_, objects_, std::move(cache));
+  if (faults_) connection.warn(faults_->warning());
   for (auto last_active = Clock::now();;) {
     if (completions_.awaited() && completions_.poll()) last_active = Clock::now();
     if (connection.readable(patience(completions_.awaited(), Clock::now() - last_active))) {
@@ -63,11 +67,28 @@ void Executor::run_batch(Bytes batch) {
   }
 }
 
+template <class Step>
+auto Executor::with_room(const Step& step) {
+  try {
+    return step();
+  } catch (const CudaError& failure) {
+    if (!make_room(failure)) throw;
+  }
+  return step();
+}
+
 void Executor::run(Request request) {
   const wire::Command::Reader command = request.command;
   try {
     request.stream = objects_.get<CUstream>(ObjectId{command.getStream()}, Kind::stream);
-    const std::optional<Answer> answer = dispatch(request);
+    const auto attempt = [&] {
+      std::optional<Answer> answer = dispatch(request);
+      if (state_) track_creation(command);
+      return answer;
+    };
+    // Data can be read only once, and a download may have begun to answer.
+    const bool repeatable = state_ && request.data.size() == 0 && !command.isDownload();
+    const std::optional<Answer> answer = repeatable ? with_room(attempt) : attempt();
     request.data.discard();
     if (answer && command.getReplyWanted()) connection_->reply(request.sequence, *answer);
   } catch (const CudaError& failure) {
@@ -82,9 +103,9 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
   const wire::Command::Reader command = request.command;
   switch (command.which()) {
     case wire::Command::CALL:
-      return run_forwarded(backend_, objects_, memory_, command.getCall());
+      return call(command.getCall());
     case wire::Command::RELEASE:
-      objects_.release(ObjectId{command.getRelease()});
+      release(ObjectId{command.getRelease()});
       break;
     case wire::Command::RESERVE:
       memory_.reserve(command.getReserve());
@@ -102,8 +123,7 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
       download(request);
       return std::nullopt;
     case wire::Command::LOAD_MODULE:
-      modules_->load(command.getLoadModule(), request.data);
-      break;
+      return load_module(request);
     case wire::Command::LINK:
       return modules_->link(command.getLink(), request.data);
     case wire::Command::FIND_FUNCTION:
@@ -128,12 +148,55 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
       mirrors_.merge(request.data);
       break;
     case wire::Command::COLLECT_CHANGES:
-      connection_->reply(request.sequence, mirrors_.collect());
+      if (state_) check(settle());
+      connection_->reply(request.sequence, collect(command.getDigestOnly()));
       return std::nullopt;
+    case wire::Command::TRACK:
+      track(command.getTrack());
+      break;
+    case wire::Command::MUTE:
+    case wire::Command::ALIAS_VARIABLE:
+    case wire::Command::DIGEST_STATE:
+    case wire::Command::SAVE_STATE:
+    case wire::Command::RESTORE_STATE:
+    case wire::Command::DROP_STATE:
+    case wire::Command::READ_STATE:
+    case wire::Command::WRITE_STATE:
+    case wire::Command::SELF_TEST:
+      return run_on_state(request);
     default:
       enqueue(command, request.stream);
+      if (faults_ && command.isLaunch()) faults_->after_launch(request.stream, memory_, objects_);
   }
   return Answer{};
+}
+
+Answer Executor::call(wire::Call::Reader command) {
+  Answer answer = run_forwarded(backend_, objects_, memory_, command);
+  if (faults_ && command.getId() == calls::cuGraphLaunch::kId) {
+    ObjectId stream{};  // The second argument.
+    std::memcpy(&stream, command.getArguments().begin() + sizeof(ObjectId), sizeof stream);
+    faults_->after_launch(objects_.get<CUstream>(stream, Kind::stream), memory_, objects_);
+  }
+  return answer;
+}
+
+void Executor::release(ObjectId id) {
+  if (state_) {
+    state_->release(id);
+    aliases_.release(id);
+  }
+  objects_.release(id);
+}
+
+Answer Executor::load_module(const Request& request) {
+  const auto command = request.command.getLoadModule();
+  const ObjectId id{command.getId()};
+  const std::vector<std::byte> image = modules_->fetch(command, request.data);
+  return with_room([&] {
+    modules_->load(id, image, request.data.size() != 0);
+    return state_ ? track_module(id, image) : Answer{};
+  });
 }
 
 void Executor::enqueue(wire::Command::Reader command, CUstream stream) {
@@ -141,7 +204,8 @@ void Executor::enqueue(wire::Command::Reader command, CUstream stream) {
     case wire::Command::NOTHING:
       return;
     case wire::Command::LAUNCH:
-      return launch(cu_, objects_, command.getLaunch(), stream);
+      return launch(cu_, objects_, command.getLaunch(),
+                    aliases_.translate(protocol::as_bytes(command.getLaunch().getArguments())), stream);
     case wire::Command::COPY:
       return transfers_.copy(command.getCopy(), stream);
     case wire::Command::FILL:
@@ -154,24 +218,47 @@ void Executor::enqueue(wire::Command::Reader command, CUstream stream) {
 void Executor::download(const Request& request) {
   const auto command = request.command.getDownload();
   const bool synchronizes = command.getSynchronizes();
-  if (Transfers::is_striped(command)) {
-    transfers_.download_striped(command, request.stream, *connection_, request.sequence);
+  const bool digest_only = request.command.getDigestOnly();
+  const std::size_t size = Transfers::size_of(command);
+  if (!digest_only && protocol::carriage_for(size) == protocol::Carriage::striped) {
+    transfers_.download_striped(command, request.stream, *connection_, request.sequence, damage_for(size));
     completions_.poll();
     return conclude(request.sequence, CUDA_SUCCESS, synchronizes, [] { return Bytes{}; });
   }
-  Staging::Lease lease = transfers_.start_download(command, request.stream);
+  const bool in_parts = digest_only && Transfers::is_long_row(command);
+  Staging::Lease lease = in_parts ? transfers_.start_digest(command, request.stream, kernels())
+                                  : transfers_.start_download(command, request.stream);
   completions_.after_stream(
       ObjectId{request.command.getStream()}, request.stream,
-      [this, sequence = request.sequence, synchronizes, bytes = lease.bytes](CUresult status) {
-        conclude(sequence, status, synchronizes, [bytes] { return Bytes(bytes); });
+      [this, sequence = request.sequence, synchronizes, digest_only, in_parts, bytes = lease.bytes,
+       damage = damage_for(digest_only ? sizeof(std::uint64_t) : size)](CUresult status) {
+        std::uint64_t sum = 0;
+        if (digest_only) sum = in_parts ? sum_of_words(bytes) : digest::of_bytes(bytes.data(), bytes.size());
+        const MutableBytes answer = digest_only ? std::as_writable_bytes(std::span(&sum, 1)) : bytes;
+        damage.apply(answer);
+        conclude(sequence, status, synchronizes, [answer] { return Bytes(answer); });
       },
       std::move(lease.hold));
 }
 
+Bytes Executor::collect(bool digest_only) {
+  if (state_) check(cu_.cuCtxSynchronize());
+  const MutableBytes changes = state_ ? mirrors_.collect_in_order() : mirrors_.collect();
+  if (!digest_only) {
+    if (faults_) faults_->damage_changes(changes);
+    return changes;
+  }
+  changes_digest_ = digest::of_bytes(changes.data(), changes.size());
+  const MutableBytes answer = std::as_writable_bytes(std::span(&changes_digest_, 1));
+  if (!changes.empty()) damage_for(answer.size()).apply(answer);
+  return answer;
+}
+
 void Executor::synchronize(const Request& request) {
   const auto command = request.command.getSynchronize();
-  const auto finish = [this, sequence = request.sequence, collect = command.getCollect()](CUresult status) {
-    conclude(sequence, status, true, [&] { return collect ? mirrors_.collect() : Bytes{}; });
+  const auto finish = [this, sequence = request.sequence, collects = command.getCollect(),
+                       digest_only = request.command.getDigestOnly()](CUresult status) {
+    conclude(sequence, status, true, [&] { return collects ? collect(digest_only) : Bytes{}; });
   };
   Owned<CUevent> event;
   if (command.isEvent()) {
@@ -184,6 +271,8 @@ void Executor::synchronize(const Request& request) {
       event ? cu_.cuEventSynchronize(event.get()) : cu_.cuStreamSynchronize(request.stream);
     }
     finish(status);
+  } else if (state_ && command.getCollect()) {
+    finish(settle());  // Later commands must not get in before the changes are collected.
   } else if (event) {
     completions_.after_event(std::move(event), finish);
   } else if (command.isDevice()) {

@@ -5,14 +5,16 @@
 
 #include "server/mirrors.h"
 #include "server/modules.h"
+#include "server/state/aliases.h"
+#include "server/state/job_state.h"
 #include "server/transfers.h"
 
 namespace dscuda::server {
 
 class Executor {
  public:
-  // Does the slow preparations, so that a warm server has them behind it.
-  explicit Executor(const Backend& backend);
+  // Does the slow preparations, so that a warm server has them behind it. `faults` may be null.
+  explicit Executor(const Backend& backend, Faults* faults = nullptr);
 
   // Ends only by an exception: an Error of kind `disconnected` when the client has gone, and any
   // other when it broke the protocol.
@@ -32,8 +34,35 @@ class Executor {
   // Gives the answer, or nothing if the reply has been seen to.
   std::optional<Answer> dispatch(const Request& request);
   void enqueue(wire::Command::Reader command, CUstream stream);
+  Answer call(wire::Call::Reader command);
+  void release(ObjectId id);
+  Answer load_module(const Request& request);
   void download(const Request& request);
   void synchronize(const Request& request);
+
+  // Valid until the next call.
+  Bytes collect(bool digest_only);
+  Damage damage_for(std::size_t reply_bytes) { return faults_ ? faults_->for_reply(reply_bytes) : Damage{}; }
+
+  // Runs `step` a second time if it lacked device memory that snapshots were holding.
+  template <class Step>
+  auto with_room(const Step& step);
+
+  // In executor_state.cpp.
+  SystemKernels& kernels();
+  bool make_room(const CudaError& failure);
+  void track(wire::Track::Reader command);
+  void track_creation(wire::Command::Reader command);
+  Answer track_module(ObjectId id, Bytes image);
+  Answer run_on_state(const Request& request);
+  Answer digest_state(wire::DigestState::Reader command);
+  Answer self_test(unsigned launches);
+
+  // An object cannot be without its region, so a failure releases it. `make` may give null.
+  void add_region(ObjectId id, const std::function<std::unique_ptr<Region>()>& make);
+
+  // Waits for the device, which flushes its printf, and answers all that waited for it.
+  CUresult settle();
 
   // Replies to work that has ended. A synchronization also reports an earlier queued failure.
   void conclude(std::uint64_t sequence, CUresult status, bool synchronizes,
@@ -42,6 +71,7 @@ class Executor {
 
   const Backend& backend_;
   const Driver& cu_;
+  Faults* faults_;
   Objects objects_;
   Memory memory_;
   Completions completions_;
@@ -51,6 +81,12 @@ class Executor {
   Connection* connection_ = nullptr;
   std::uint64_t sequence_ = 0;
   std::optional<CudaError> deferred_;
+
+  std::optional<SystemKernels> kernels_;
+  std::optional<JobState> state_;  // Once the job is tracked.
+  std::array<std::optional<CudaError>, JobState::kSlots> saved_failures_;
+  Aliases aliases_;
+  std::uint64_t changes_digest_ = 0;
 };
 
 }  // namespace dscuda::server

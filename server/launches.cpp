@@ -32,12 +32,12 @@ CUfunction function_of(const Objects& objects, wire::Launch::Reader command) {
 
 }  // namespace
 
-void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, CUstream stream) {
+void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, Bytes arguments,
+            CUstream stream) {
   std::vector<CUlaunchAttribute> attributes;
   const CUlaunchConfig config = config_of(command, stream, attributes);
-  const auto arguments = command.getArguments();
   std::size_t size = arguments.size();
-  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<capnp::byte*>(arguments.begin()),
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<std::byte*>(arguments.data()),
                    CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
   check(cu.cuLaunchKernelEx(&config, function_of(objects, command), nullptr, size == 0 ? nullptr : extra));
 }

@@ -7,7 +7,9 @@
 
 namespace dscuda::server {
 
-void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, CUstream stream);
+// `arguments` take the place of the command's own.
+void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, Bytes arguments,
+            CUstream stream);
 int cluster_occupancy(const Driver& cu, const Objects& objects, wire::ClusterOccupancy::Reader command);
 
 }  // namespace dscuda::server

@@ -19,6 +19,7 @@ struct Options {
   int link_fd = -1;
   unsigned gpu = 0;
   unsigned emulated_devices = 0;
+  std::string faults;
 };
 
 Options parse_options(int argc, char** argv) {
@@ -26,27 +27,32 @@ Options parse_options(int argc, char** argv) {
   Options options;
   po::options_description known;
   known.add_options()("link-fd", po::value(&options.link_fd)->required())("gpu", po::value(&options.gpu))(
-      "emulate", po::value(&options.emulated_devices));
+      "emulate", po::value(&options.emulated_devices))("inject-faults", po::value(&options.faults));
   po::variables_map given;
   po::store(po::parse_command_line(argc, argv, known), given);
   po::notify(given);
   return options;
 }
 
+[[noreturn]] void end_job(Faults* faults, int status) {
+  if (faults) faults->log_totals();
+  std::_Exit(status);
+}
+
 // Answers the client even while the executor is inside the driver. When the client goes, this ends
 // the process, and with it any kernel that would never have returned.
-[[noreturn]] void echo_pulse(Lane lane) {
+[[noreturn]] void echo_pulse(Lane lane, Faults* faults) {
   try {
     for (std::byte beat{};; lane.send(bytes_of(beat))) lane.receive(std::span(&beat, 1));
   } catch (const Error&) {
-    std::_Exit(EXIT_SUCCESS);
+    end_job(faults, EXIT_SUCCESS);
   }
 }
 
-[[noreturn]] void serve_job(DaemonLink& link, Executor& executor) {
+[[noreturn]] void serve_job(DaemonLink& link, Executor& executor, Faults* faults) {
   const JobAssignment job = link.await_job();
   Lane main_lane = link.take_lane(protocol::kMainLane);
-  std::thread(echo_pulse, link.take_lane(protocol::kPulseLane)).detach();
+  std::thread(echo_pulse, link.take_lane(protocol::kPulseLane), faults).detach();
   Connection connection(std::move(main_lane), [&](unsigned index) { return link.take_lane(index); });
   executor.serve(connection, ModuleCache(job.module_cache_dir, job.module_cache_bytes));
 }
@@ -56,10 +62,15 @@ Options parse_options(int argc, char** argv) {
 [[noreturn]] void run(const Options& options) {
   DaemonLink link{UniqueFd(options.link_fd)};
   std::optional<Backend> backend;
+  std::unique_ptr<Faults> faults;
   std::optional<Executor> executor;
   try {
     backend.emplace(options.gpu, options.emulated_devices);
-    executor.emplace(*backend);
+    if (!options.faults.empty()) {
+      faults = std::make_unique<Faults>(*backend, FaultPlan::parse(options.faults, "--inject-faults"),
+                                        options.gpu);
+    }
+    executor.emplace(*backend, faults.get());
     link.announce_ready(backend->describe(), backend->gpu_count());
   } catch (const CudaError& error) {
     link.announce_failure(std::string("cannot prepare the GPU: ") + backend->status_name(error.status()));
@@ -69,16 +80,16 @@ Options parse_options(int argc, char** argv) {
     std::_Exit(EXIT_FAILURE);
   }
   try {
-    serve_job(link, *executor);
+    serve_job(link, *executor, faults.get());
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::disconnected) std::_Exit(EXIT_SUCCESS);
+    if (error.kind() == ErrorKind::disconnected) end_job(faults.get(), EXIT_SUCCESS);
     std::cerr << "dscudasvr: " << error.what() << std::endl;
   } catch (const kj::Exception& error) {
     std::cerr << "dscudasvr: malformed command: " << error.getDescription().cStr() << std::endl;
   } catch (const std::exception& error) {
     std::cerr << "dscudasvr: " << error.what() << std::endl;
   }
-  std::_Exit(EXIT_FAILURE);
+  end_job(faults.get(), EXIT_FAILURE);
 }
 
 }  // namespace

@@ -26,6 +26,8 @@ class Memory {
   // The driver's address for a range that lies wholly in the job's mappings or in one variable.
   CUdeviceptr resolve(DevicePtr address, std::uint64_t bytes) const;
 
+  const std::map<CUdeviceptr, CUdeviceptr>& mapped() const { return *mapped_; }
+
  private:
   std::shared_ptr<CUmemGenericAllocationHandle> create(std::uint64_t bytes) const;
 

@@ -1,6 +1,7 @@
 #include "server/mirrors.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace dscuda::server {
 
@@ -54,15 +55,55 @@ void Mirrors::merge(CommandData& data) {
   }
 }
 
-Bytes Mirrors::collect() {
+std::vector<DeviceMirror> Mirrors::targets() {
   std::erase_if(mirrors_, [](const auto& entry) { return entry.second.expired(); });
-  if (mirrors_.empty()) return {};
-  std::vector<DeviceMirror> targets;
-  targets.reserve(mirrors_.size());
-  for (const auto& [id, mirror] : mirrors_) targets.push_back(resolve(id, *mirror.lock()));
+  std::vector<DeviceMirror> all;
+  all.reserve(mirrors_.size());
+  for (const auto& [id, mirror] : mirrors_) all.push_back(resolve(id, *mirror.lock()));
+  return all;
+}
+
+MutableBytes Mirrors::collect() {
+  const std::vector<DeviceMirror> all = targets();
+  if (all.empty()) return {};
   const MutableBytes buffer = tools().changes.bytes();
-  const std::size_t count = tools().scanner->collect(targets, reinterpret_cast<PageChange*>(buffer.data()));
+  const std::size_t count = tools().scanner->collect(all, reinterpret_cast<PageChange*>(buffer.data()));
   return buffer.first(count * sizeof(PageChange));
+}
+
+// A scanner that runs out of room keeps whichever changes it met first. So it is given no more pages
+// at a time than there is room for.
+MutableBytes Mirrors::collect_in_order() {
+  const std::vector<DeviceMirror> all = targets();
+  ordered_.clear();
+  std::size_t next = 0;
+  std::size_t offset = 0;
+  while (next < all.size() && ordered_.size() < mirror::kChangesBeforeSequel) {
+    std::vector<DeviceMirror> window;  // Slices of mirrors, with their index in place of an id.
+    const std::size_t first = next;
+    const std::size_t first_offset = offset;
+    for (std::size_t room = (mirror::kMaxChanges - ordered_.size()) * mirror::kPageBytes;
+         room > 0 && next < all.size();) {
+      const std::size_t bytes = std::min(room, all[next].bytes - offset);
+      window.push_back({next, all[next].memory + offset, all[next].twin + offset, bytes});
+      room -= round_up(bytes, mirror::kPageBytes);
+      offset = (offset + bytes) % all[next].bytes;
+      if (offset == 0) ++next;
+    }
+
+    auto* found = reinterpret_cast<PageChange*>(tools().changes.bytes().data());
+    std::vector<const PageChange*> sorted(tools().scanner->collect(window, found));
+    std::iota(sorted.begin(), sorted.end(), found);
+    std::sort(sorted.begin(), sorted.end(), [](const PageChange* a, const PageChange* b) {
+      return std::pair(a->mirror, a->offset) < std::pair(b->mirror, b->offset);
+    });
+    for (const PageChange* change : sorted) {
+      PageChange& placed = ordered_.emplace_back(*change);
+      placed.mirror = all[change->mirror].id;
+      if (change->mirror == first) placed.offset += first_offset;
+    }
+  }
+  return std::as_writable_bytes(std::span(ordered_));
 }
 
 }  // namespace dscuda::server

@@ -17,8 +17,12 @@ class Mirrors {
   void add(wire::AddMirror::Reader command);
   void merge(CommandData& data);
 
-  // Valid until the next call.
-  Bytes collect();
+  CUdeviceptr twin_of(ObjectId id) const { return objects_.get<Mirror*>(id, Kind::mirror)->twin.address(); }
+
+  // Both are valid until the next call. The second is slower, and its answer depends only on the
+  // memory's contents, provided that no kernel runs.
+  MutableBytes collect();
+  MutableBytes collect_in_order();
 
  private:
   struct Mirror {
@@ -34,12 +38,14 @@ class Mirrors {
   };
 
   Tools& tools();
+  std::vector<DeviceMirror> targets();
   DeviceMirror resolve(ObjectId id, const Mirror& mirror) const;
 
   const Backend& backend_;
   Objects& objects_;
   const Memory& memory_;
   std::optional<Tools> tools_;
+  std::vector<mirror::PageChange> ordered_;
   std::map<ObjectId, std::weak_ptr<Mirror>> mirrors_;
 };
 

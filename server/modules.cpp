@@ -28,12 +28,6 @@ class CompilerLog {
   void* values_[kCount] = {text_, reinterpret_cast<void*>(sizeof text_ - 1)};
 };
 
-Answer answer_of(capnp::MessageBuilder& message) {
-  protocol::Frame frame;
-  frame.append(message);
-  return {frame.bytes().begin(), frame.bytes().end()};
-}
-
 // The driver also takes a wrapper that points to an image. From the wire, that would be a pointer.
 void require_plain_image(Bytes image) {
   protocol::image_size(image.data(), image.size());
@@ -43,7 +37,7 @@ void require_plain_image(Bytes image) {
 
 }  // namespace
 
-void Modules::load(wire::LoadModule::Reader command, CommandData& data) {
+std::vector<std::byte> Modules::fetch(wire::LoadModule::Reader command, CommandData& data) const {
   protocol::ImageDigest digest;
   require(command.getDigest().size() == digest.size());
   std::memcpy(digest.data(), command.getDigest().begin(), digest.size());
@@ -51,12 +45,15 @@ void Modules::load(wire::LoadModule::Reader command, CommandData& data) {
   auto found = data.size() == 0 ? cache_.find(digest) : data.read_all(protocol::kMaxImageBytes);
   require(found.has_value(), CUDA_ERROR_FILE_NOT_FOUND);
   require_plain_image(*found);
+  return std::move(*found);
+}
 
+void Modules::load(ObjectId id, Bytes image, bool was_sent) {
   CompilerLog log;
   CUmodule module = nullptr;
-  log.check(cu_.cuModuleLoadDataEx(&module, found->data(), CompilerLog::kCount, log.names(), log.values()));
-  objects_.add(ObjectId{command.getId()}, Kind::module, own(module, cu_.cuModuleUnload));
-  if (data.size() != 0) cache_.store(*found);
+  log.check(cu_.cuModuleLoadDataEx(&module, image.data(), CompilerLog::kCount, log.names(), log.values()));
+  objects_.add(id, Kind::module, own(module, cu_.cuModuleUnload));
+  if (was_sent) cache_.store(image);
 }
 
 Answer Modules::link(wire::Link::Reader command, CommandData& data) const {
@@ -108,7 +105,7 @@ Answer Modules::find_function(wire::FindSymbol::Reader command) {
     }
   }
   objects_.add(ObjectId{command.getId()}, Kind::function, std::shared_ptr<void>(module, function));
-  return answer_of(info.builder());
+  return answer_of_message(info.builder());
 }
 
 Answer Modules::find_variable(wire::FindSymbol::Reader command) {
@@ -120,7 +117,7 @@ Answer Modules::find_variable(wire::FindSymbol::Reader command) {
   protocol::Outgoing<wire::Range> range;
   range->setAddress(variable->address);
   range->setBytes(variable->bytes);
-  return answer_of(range.builder());
+  return answer_of_message(range.builder());
 }
 
 }  // namespace dscuda::server

@@ -2,8 +2,10 @@
 // on the wire to a driver handle.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "common/base/cuda_error.h"
 #include "common/calls/call.h"
@@ -34,6 +36,16 @@ class Objects {
   Pointer get(ObjectId id, Kind kind) const {
     if (kind == Kind::stream && id == ObjectId::none) return nullptr;
     return static_cast<Pointer>(share(id, kind).get());
+  }
+
+  // In order.
+  std::vector<ObjectId> ids_of(Kind kind) const {
+    std::vector<ObjectId> ids;
+    for (const auto& [id, entry] : entries_) {
+      if (entry.kind == kind) ids.push_back(id);
+    }
+    std::sort(ids.begin(), ids.end());
+    return ids;
   }
 
  private:

@@ -137,8 +137,23 @@ void Transfers::upload_striped(CUdeviceptr to, CUstream stream, CommandData& dat
   failure.rethrow();
 }
 
-bool Transfers::is_striped(wire::Download::Reader command) {
-  return protocol::carriage_for(extent_of(command.getExtent()).bytes()) == protocol::Carriage::striped;
+std::size_t Transfers::size_of(wire::Download::Reader command) {
+  return extent_of(command.getExtent()).bytes();
+}
+
+bool Transfers::is_long_row(wire::Download::Reader command) {
+  const Extent extent = extent_of(command.getExtent());
+  return command.getFrom().getArray() == 0 && extent.is_row() &&
+         extent.width_bytes > protocol::kMaxInlineBytes;
+}
+
+Staging::Lease Transfers::start_digest(wire::Download::Reader command, CUstream stream,
+                                       const SystemKernels& kernels) {
+  const Extent extent = extent_of(command.getExtent());
+  const CUdeviceptr from = resolve_row(command.getFrom(), extent);
+  Staging::Lease lease = staging_.take(SystemKernels::row_parts(extent.width_bytes) * sizeof(std::uint64_t));
+  kernels.digest_row(from, extent.width_bytes, lease.bytes, stream);
+  return lease;
 }
 
 Staging::Lease Transfers::start_download(wire::Download::Reader command, CUstream stream) {
@@ -155,7 +170,7 @@ Staging::Lease Transfers::start_download(wire::Download::Reader command, CUstrea
 }
 
 void Transfers::download_striped(wire::Download::Reader command, CUstream stream, Connection& connection,
-                                 std::uint64_t sequence) {
+                                 std::uint64_t sequence, const Damage& damage) {
   const Extent extent = extent_of(command.getExtent());
   const CUdeviceptr from = resolve_row(command.getFrom(), extent);
   FirstFailure failure;
@@ -177,6 +192,7 @@ void Transfers::download_striped(wire::Download::Reader command, CUstream stream
       const auto following = share.next();
       StripeStaging::Slot* following_slot = start(following);
       if (failure.attempt([&] { check(cu_.cuEventSynchronize(slot->copied.get())); })) {
+        damage.apply(slot->buffer.bytes().first(chunk->bytes), chunk->offset);
         lane.send(Bytes(slot->buffer.bytes().first(chunk->bytes)));
       } else {
         lane.send(Bytes(std::vector<std::byte>(chunk->bytes)));
@@ -198,6 +214,7 @@ void Transfers::fill(wire::Fill::Reader command, CUstream stream) const {
   const Side to = resolve(command.getTo(), extent);
   const unsigned element = command.getElementBytes();
   require(!to.array && extent.depth == 1 && (element == 1 || element == 2 || element == 4));
+  require(extent.width_bytes % element == 0);
   const std::size_t width = extent.width_bytes / element;
   const auto set = [&](auto row, auto rows) {
     check(extent.is_row() ? row(to.device, command.getValue(), width, stream)

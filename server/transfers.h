@@ -5,8 +5,10 @@
 
 #include "common/protocol/box.h"
 #include "server/connection.h"
+#include "server/faults.h"
 #include "server/memory.h"
 #include "server/staging.h"
+#include "server/state/system_kernels.h"
 
 namespace dscuda::server {
 
@@ -18,14 +20,18 @@ class Transfers {
   void copy(wire::Copy::Reader command, CUstream stream) const;
   void fill(wire::Fill::Reader command, CUstream stream) const;
 
-  static bool is_striped(wire::Download::Reader command);
+  static std::size_t size_of(wire::Download::Reader command);
+  static bool is_long_row(wire::Download::Reader command);
 
   // The bytes are there once the stream has come this far.
   Staging::Lease start_download(wire::Download::Reader command, CUstream stream);
 
+  // For a long row. The words that will be there add up to its digest.
+  Staging::Lease start_digest(wire::Download::Reader command, CUstream stream, const SystemKernels& kernels);
+
   // Sends the provisional reply and its data, and throws if that data is not the device's.
   void download_striped(wire::Download::Reader command, CUstream stream, Connection& connection,
-                        std::uint64_t sequence);
+                        std::uint64_t sequence, const Damage& damage);
 
  private:
   // One side of a CUDA_MEMCPY3D.

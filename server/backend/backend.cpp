@@ -27,6 +27,12 @@ Backend::Backend(unsigned gpu, unsigned emulated_devices)
   expect(cu_.cuCtxSetCurrent(context_), "enter the context");
 }
 
+int Backend::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  check(cu_.cuDeviceGetAttribute(&value, which, device_));
+  return value;
+}
+
 GpuDescription Backend::describe() const {
   GpuDescription gpu;
   char name[256] = {};

@@ -38,6 +38,8 @@ class Backend {
   CUdevice device() const { return device_; }
   CUcontext context() const { return context_; }
   unsigned gpu_count() const { return gpu_count_; }
+  bool emulated() const { return emulated_; }
+  int attribute(CUdevice_attribute which) const;
   GpuDescription describe() const;
 
   void make_current() const;

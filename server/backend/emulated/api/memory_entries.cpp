@@ -55,6 +55,8 @@ void reserve(CUdeviceptr* address, std::size_t size, std::size_t alignment, CUde
   output(address) = context().memory.reserve(size, std::max(alignment, kGranularity), wanted);
 }
 
+void unreserve(CUdeviceptr address, std::size_t size) { context().memory.unreserve({address, size}); }
+
 void create(CUmemGenericAllocationHandle* handle, std::size_t size, const CUmemAllocationProp* properties,
             unsigned long long flags) {
   require(handle && properties && size > 0 && size % kGranularity == 0 && flags == 0);
@@ -241,6 +243,7 @@ void fill(CUdeviceptr address, T value, std::size_t count, CUstream stream) {
 void bind_memory_entries(Driver& driver) {
   driver.cuMemGetInfo = entry<get_info>;
   driver.cuMemAddressReserve = entry<reserve>;
+  driver.cuMemAddressFree = entry<unreserve>;
   driver.cuMemCreate = entry<create>;
   driver.cuMemMap = entry<map>;
   driver.cuMemSetAccess = entry<set_access>;

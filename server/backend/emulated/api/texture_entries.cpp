@@ -17,6 +17,10 @@ void create_array(CUarray* handle, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
   *handle = textures().arrays.add(std::make_shared<Array>(context().memory, *shape));
 }
 
+void describe_array(CUDA_ARRAY3D_DESCRIPTOR* shape, CUarray handle) {
+  output(shape) = textures().arrays.get(handle)->shape();
+}
+
 void destroy_array(CUarray handle) { textures().arrays.remove(handle); }
 
 void create_mipmap(CUmipmappedArray* handle, const CUDA_ARRAY3D_DESCRIPTOR* top, unsigned count) {
@@ -113,6 +117,7 @@ void destroy_object(CUtexObject handle) {
 
 void bind_texture_entries(Driver& driver) {
   driver.cuArray3DCreate = entry<create_array>;
+  driver.cuArray3DGetDescriptor = entry<describe_array>;
   driver.cuArrayDestroy = entry<destroy_array>;
   driver.cuMipmappedArrayCreate = entry<create_mipmap>;
   driver.cuMipmappedArrayGetLevel = entry<get_level>;

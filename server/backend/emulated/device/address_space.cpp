@@ -61,6 +61,15 @@ std::uint64_t AddressSpace::reserve(std::uint64_t size, std::uint64_t alignment,
   return address;
 }
 
+void AddressSpace::unreserve(Region region) {
+  const std::lock_guard lock(mutex_);
+  const auto found = reservations_.find(region.begin);
+  require(found != reservations_.end() && found->second == region.size);
+  require(regions_.lower_bound(region.begin) == regions_.lower_bound(region.begin + region.size));
+  reservations_.erase(found);
+  munmap(host_pointer(region.begin), region.size);
+}
+
 void AddressSpace::map(Region region, int file) {
   const std::lock_guard lock(mutex_);
   for (std::uint64_t done = 0; done < region.size;) {

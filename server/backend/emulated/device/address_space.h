@@ -33,6 +33,7 @@ class AddressSpace {
 
   // The virtual memory API. Backing is charged when it is created, and refunded by its user.
   std::uint64_t reserve(std::uint64_t size, std::uint64_t alignment, std::uint64_t wanted_address);
+  void unreserve(Region region);
   void map(Region region, int file);
   void unmap(std::uint64_t address);
   void charge(std::uint64_t size);

@@ -26,6 +26,7 @@ unsigned Texels::channel_size() const {
 
 Array::Array(AddressSpace& memory, const CUDA_ARRAY3D_DESCRIPTOR& shape)
     : memory_(memory),
+      shape_(shape),
       texels_{0,
               shape.Format,
               shape.NumChannels,

@@ -33,9 +33,11 @@ class Array {
   ~Array() { memory_.refund(texels_.size()); }
 
   const Texels& texels() const { return texels_; }
+  const CUDA_ARRAY3D_DESCRIPTOR& shape() const { return shape_; }
 
  private:
   AddressSpace& memory_;
+  CUDA_ARRAY3D_DESCRIPTOR shape_;
   Texels texels_;
   std::vector<std::byte> bytes_;
 };

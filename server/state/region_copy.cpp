@@ -1,0 +1,89 @@
+#include "server/state/region_copy.h"
+
+namespace dscuda::server {
+
+using digest::kChunkBytes;
+
+RegionCopy::RegionCopy(const Driver& cu, CUstream stream, const Region& region)
+    : cu_(cu), stream_(stream), region_(region), digests_(region.chunk_count()) {}
+
+// Calls action(first, count) for runs of changed chunks that are alike in being zero or not, both
+// now and in the copy.
+template <class Action>
+void RegionCopy::each_changed_run(Digests now, const Action& action) const {
+  const auto changed = [&](std::size_t i) { return now[i].digest != digests_[i]; };
+  const auto zeros = [&](std::size_t i) { return std::pair(now[i].digest == 0, digests_[i] == 0); };
+  for (std::size_t first = 0, end = 0; first < now.size(); first = end) {
+    end = first + 1;
+    if (!changed(first)) continue;
+    while (end < now.size() && changed(end) && zeros(end) == zeros(first)) ++end;
+    action(first, end - first);
+  }
+}
+
+// The margin is for what the driver allocates unasked, and for other jobs on the GPU.
+void RegionCopy::choose_place() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cu_.cuMemGetInfo(&free, &total));
+  try {
+    if (free >= region_.bytes() + total / 8) device_.emplace(cu_, region_.bytes());
+  } catch (const CudaError& error) {
+    if (error.status() != CUDA_ERROR_OUT_OF_MEMORY) throw;
+  }
+  if (!device_) host_.resize(digests_.size());
+}
+
+void RegionCopy::store_on_host(std::size_t index, CUdeviceptr from) {
+  host_[index].resize(region_.chunk_bytes(index));
+  check(cu_.cuMemcpyDtoHAsync(host_[index].data(), from, host_[index].size(), stream_));
+}
+
+void RegionCopy::move_to_host() {
+  host_.resize(digests_.size());
+  for (std::size_t i = 0; i < digests_.size(); ++i) {
+    if (digests_[i] != 0) store_on_host(i, device_->address() + i * kChunkBytes);
+  }
+  check(cu_.cuStreamSynchronize(stream_));
+  device_.reset();
+}
+
+void RegionCopy::save(Digests now) {
+  each_changed_run(now, [&](std::size_t first, std::size_t count) {
+    if (!device_ && host_.empty()) choose_place();
+    const bool zeros = now[first].digest == 0;
+    if (device_ && !zeros) {
+      check(cu_.cuMemcpyDtoDAsync(device_->address() + first * kChunkBytes, region_.chunk_address(first),
+                                  region_.chunk_bytes(first, count), stream_));
+    }
+    for (std::size_t i = first; i < first + count; ++i) {
+      digests_[i] = now[i].digest;
+      if (device_) continue;
+      if (zeros) {
+        host_[i] = std::vector<std::byte>();
+      } else {
+        store_on_host(i, region_.chunk_address(i));
+      }
+    }
+  });
+}
+
+bool RegionCopy::matches(Digests now) const {
+  return std::equal(digests_.begin(), digests_.end(), now.begin(),
+                    [](std::uint64_t saved, const DigestTask& task) { return saved == task.digest; });
+}
+
+void RegionCopy::restore(Digests now) const {
+  each_changed_run(now, [&](std::size_t first, std::size_t count) {
+    const CUdeviceptr to = region_.chunk_address(first);
+    const std::size_t bytes = region_.chunk_bytes(first, count);
+    if (digests_[first] == 0) return check(cu_.cuMemsetD8Async(to, 0, bytes, stream_));
+    if (device_)
+      return check(cu_.cuMemcpyDtoDAsync(to, device_->address() + first * kChunkBytes, bytes, stream_));
+    for (std::size_t i = first; i < first + count; ++i) {
+      check(cu_.cuMemcpyHtoDAsync(region_.chunk_address(i), host_[i].data(), host_[i].size(), stream_));
+    }
+  });
+}
+
+}  // namespace dscuda::server

@@ -1,0 +1,102 @@
+#include "server/state/system_kernels.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace dscuda::server {
+namespace {
+
+using system_kernels::kThreads;
+
+constexpr char kStatePtx[] = {
+#include "kernels/system/state.ptx.inc"
+    0};
+
+unsigned blocks_for(std::size_t bytes) { return std::clamp<std::size_t>(bytes / (32 * kKiB), 1, 1024); }
+
+std::uint64_t digest_in_place(const DigestTask& task) {
+  const auto* data = reinterpret_cast<const std::byte*>(task.address);
+  const bool zeros =
+      task.bytes == 0 || (data[0] == std::byte{} && std::memcmp(data, data + 1, task.bytes - 1) == 0);
+  return zeros ? 0 : digest::of_bytes(data, task.bytes);
+}
+
+}  // namespace
+
+SystemKernels::SystemKernels(const Backend& backend, bool on_cpu)
+    : backend_(backend), cu_(backend.driver()), on_cpu_(on_cpu), stream_(make_side_stream(cu_)) {
+  CUmodule module = nullptr;
+  check(cu_.cuModuleLoadDataEx(&module, kStatePtx, 0, nullptr, nullptr));
+  module_ = own(module, cu_.cuModuleUnload);
+  check(cu_.cuModuleGetFunction(&digest_row_, module, "digest_row"));
+  check(cu_.cuModuleGetFunction(&digest_each_, module, "digest_each"));
+  check(cu_.cuModuleGetFunction(&exclusive_or_, module, "exclusive_or"));
+  check(cu_.cuModuleGetFunction(&self_test_, module, "self_test"));
+}
+
+template <class... Arguments>
+void SystemKernels::launch(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stream,
+                           Arguments... arguments) const {
+  void* pointers[] = {&arguments...};
+  check(cu_.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, nullptr));
+}
+
+std::size_t SystemKernels::row_parts(std::size_t bytes) { return blocks_for(bytes); }
+
+void SystemKernels::digest_row(CUdeviceptr address, std::size_t bytes, MutableBytes parts,
+                               CUstream stream) const {
+  launch(digest_row_, parts.size() / sizeof(std::uint64_t), kThreads, stream, address, bytes, parts.data());
+}
+
+void SystemKernels::digest_each(std::span<DigestTask> tasks) {
+  if (on_cpu_ || tasks.empty()) {
+    finish();
+    for (DigestTask& task : tasks) task.digest = digest_in_place(task);
+    return;
+  }
+  if (!tasks_ || tasks_->bytes().size() < tasks.size_bytes()) {
+    tasks_ = PinnedBuffer(cu_, std::bit_ceil(std::max(tasks.size_bytes(), 64 * kKiB)));
+  }
+  std::byte* pinned = tasks_->bytes().data();
+  std::memcpy(pinned, tasks.data(), tasks.size_bytes());
+  launch(digest_each_, tasks.size(), kThreads, stream(), pinned);
+  finish();
+  std::memcpy(tasks.data(), pinned, tasks.size_bytes());
+}
+
+void SystemKernels::exclusive_or(CUdeviceptr target, CUdeviceptr mask, std::size_t words) const {
+  if (!on_cpu_) return launch(exclusive_or_, blocks_for(words * 8), kThreads, stream(), target, mask, words);
+  finish();
+  for (std::size_t i = 0; i < words; ++i) {
+    reinterpret_cast<std::uint64_t*>(target)[i] ^= reinterpret_cast<const std::uint64_t*>(mask)[i];
+  }
+}
+
+std::vector<std::uint64_t> SystemKernels::self_test(unsigned launches) {
+  if (launches == 0) return {};
+  const bool tiny = backend_.emulated();
+  const unsigned blocks = tiny ? 1 : 2 * backend_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  const unsigned threads = tiny ? 32 : kThreads;
+  const unsigned rounds = tiny ? 4 : 32;
+  if (!self_test_result_) {
+    std::uint64_t sum = 0;
+    for (unsigned i = 0; i < blocks * threads; ++i)
+      sum += digest::of_word(system_kernels::exercise(i, rounds), i);
+    self_test_result_ = sum;
+  }
+
+  std::vector<std::uint64_t> results(launches);
+  constexpr std::size_t kWord = sizeof(std::uint64_t);
+  const DeviceBuffer buffer(cu_, (launches + blocks * threads) * kWord);
+  const CUdeviceptr scratch = buffer.address() + launches * kWord;
+  check(cu_.cuMemsetD8Async(buffer.address(), 0, launches * kWord, stream()));
+  for (unsigned i = 0; i < launches; ++i) {
+    launch(self_test_, blocks, threads, stream(), rounds, scratch, buffer.address() + i * kWord);
+  }
+  check(cu_.cuMemcpyDtoHAsync(results.data(), buffer.address(), launches * kWord, stream()));
+  finish();
+  for (std::uint64_t& result : results) result ^= *self_test_result_;
+  return results;
+}
+
+}  // namespace dscuda::server
