@@ -12,6 +12,7 @@ namespace dscuda::client {
 namespace {
 
 constexpr unsigned kStrikesToRetire = 16;
+constexpr unsigned kAgreementsToAcquit = 4;
 constexpr std::uint64_t kCorrectionsAllShown = 8;
 constexpr std::uint64_t kUnverifiedStepsPerSelfTest = 256;
 
@@ -96,6 +97,7 @@ void Ledger::blame(const std::vector<ReplicaPtr>& wrong, const std::string& how)
   }
   if (names.empty()) return;
   ++corrections_;
+  agreements_ = 0;
   const bool shown = corrections_ <= kCorrectionsAllShown || std::has_single_bit(corrections_);
   notify(shown ? NoticeLevel::warning : NoticeLevel::info,
          fmt::format("corrected a transient fault on {} {} ({} so far)", names, how, corrections_));
@@ -110,7 +112,8 @@ void Ledger::blame(const std::vector<ReplicaPtr>& wrong, const std::string& how)
   group.retire(suspect, fmt::format("it was wrong {} times in a row", suspect->strikes));
 }
 
-void Ledger::acquit_all() {
+void Ledger::note_agreement() {
+  if (++agreements_ != kAgreementsToAcquit) return;
   for (const ReplicaPtr& each : group.all()) each->strikes = 0;
 }
 

@@ -37,7 +37,7 @@ class Ledger {
 
   // Counts and reports a fault that was put right, and retires a replica that keeps making them.
   void blame(const std::vector<ReplicaPtr>& wrong, const std::string& how);
-  void acquit_all();
+  void note_agreement();
 
   void count_unverified_step();
 
@@ -45,6 +45,7 @@ class Ledger {
   Result checkpoint_state_;
   std::chrono::steady_clock::time_point checkpoint_time_ = std::chrono::steady_clock::now();
   std::uint64_t corrections_ = 0;
+  unsigned agreements_ = 0;  // Since the last fault.
   std::uint64_t unverified_steps_ = 0;
 };
 

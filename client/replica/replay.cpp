@@ -275,7 +275,9 @@ void Replay::finish() {
     const Answer& answer = answers_.at(*ledger_.unverified.front().position);
     answer.reading->deliver(answer.result, *ledger_.unverified.front().caller);
   }
-  if (!followed_leader_) ledger_.blame(wrong, fmt::format("by replaying {} commands", length_));
+  // A replica that is left alone, or is being followed, has nothing to be judged by.
+  if (!followed_leader_ && group_.size() > 1)
+    ledger_.blame(wrong, fmt::format("by replaying {} commands", length_));
 }
 
 }  // namespace

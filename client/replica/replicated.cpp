@@ -339,7 +339,7 @@ void Replicated::checkpoint() {
   verify_all();
   const std::vector<Result> states = group_.states(ledger_.history.released_by(ledger_.history.end()));
   if (all_same(states) && states.front().status == CUDA_SUCCESS) {
-    if (ledger_.history.begin() != ledger_.history.end()) ledger_.acquit_all();
+    if (ledger_.history.begin() != ledger_.history.end()) ledger_.note_agreement();
     ledger_.commit(ledger_.history.end(), states.front());
   } else {
     settle_mismatch();
@@ -368,6 +368,7 @@ void Replicated::verify_arrived() {
     if (!result || result->status == CUDA_ERROR_DEVICE_UNAVAILABLE || !item->reading->can_deliver(*result))
       return settle_mismatch();
     item->reading->deliver(*result, *item->caller);
+    if (result->digest != 0) ledger_.note_agreement();
     if (item->position) {
       ledger_.history.at(*item->position).seen = result;
       if (result->status == CUDA_ERROR_NOT_READY) ledger_.history.remove_if_last(*item->position);
