@@ -30,15 +30,6 @@ DSCUDA_EXPORT cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary
   return forward_to(cuLibraryGetKernel, kernel, library, name);
 }
 
-DSCUDA_EXPORT cudaError_t cudaLibraryGetKernelCount(unsigned* count, cudaLibrary_t library) {
-  return forward_to(cuLibraryGetKernelCount, count, library);
-}
-
-DSCUDA_EXPORT cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* kernels, unsigned count,
-                                                      cudaLibrary_t library) {
-  return forward_to(cuLibraryEnumerateKernels, kernels, count, library);
-}
-
 DSCUDA_EXPORT cudaError_t cudaLibraryGetGlobal(void** pointer, size_t* size, cudaLibrary_t library,
                                                const char* name) {
   return forward_to(cuLibraryGetGlobal, as_addresses(pointer), size, library, name);
