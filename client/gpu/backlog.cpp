@@ -4,10 +4,35 @@
 #include "common/base/quiet_thread.h"
 
 namespace dscuda::client {
+namespace {
+
+constexpr std::size_t kMaxEntries = 16384;
+constexpr std::size_t kMaxCarriedBytes = 128 * kMiB;
+
+std::size_t carried_bytes(const Operation& operation) {
+  if (const auto* launch = std::get_if<Launch>(&operation)) return launch->arguments.size();
+  const auto* copy = std::get_if<Copy>(&operation);
+  return copy && copy->snapshot ? copy->snapshot->size() : 0;
+}
+
+bool is_foreign(const Session& session, const Operation& operation) {
+  const auto foreign = [&](const Place& place) { return place.session && place.session.get() != &session; };
+  if (const auto* fill = std::get_if<Fill>(&operation)) return foreign(fill->to);
+  const auto* copy = std::get_if<Copy>(&operation);
+  return copy && (foreign(copy->from) || foreign(copy->to));
+}
+
+}  // namespace
 
 bool Backlog::blocks(const Stream& stream, const Operation& operation) const {
   const auto* wait = std::get_if<WaitEvent>(&operation);
   return holds(stream) || (wait && pending(wait->marker->held));
+}
+
+void Backlog::await_room(const Stream& stream) {
+  if (in_host_function) return;
+  wait_until(
+      [&] { return !holds(stream) || (entries_.size() < kMaxEntries && carried_bytes_ < kMaxCarriedBytes); });
 }
 
 void Backlog::add(const std::shared_ptr<Stream>& stream, Operation operation) {
@@ -21,18 +46,29 @@ void Backlog::add(const std::shared_ptr<Stream>& stream, Operation operation) {
 
   const std::uint64_t ticket = timeline_.add(*stream);
   if (const auto* record = std::get_if<RecordEvent>(&operation)) record->marker->held = ticket;
+  if (is_foreign(session_, operation)) last_foreign_ = ticket;
+  carried_bytes_ += carried_bytes(operation);
   entries_.push_back({stream, std::move(operation)});
   added_.notify_one();
 }
 
 void Backlog::drain_to(std::uint64_t ticket) {
-  if (pending(ticket)) {
-    if (in_host_function) {
-      throw CudaError(CUDA_ERROR_NOT_PERMITTED, "a host function in a stream may not wait for CUDA work");
-    }
-    session_.shared().lock.wait(advanced_, [&] { return closed_ || !pending(ticket); });
-  }
+  if (pending(ticket)) wait_until([&] { return !pending(ticket); });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Backlog::drain_foreign_work() {
+  wait_until([this, ticket = last_foreign_] { return !pending(ticket); });
+}
+
+void Backlog::wait_until(const std::function<bool()>& done) {
+  if (done()) return;
+  if (in_host_function) {
+    throw CudaError(CUDA_ERROR_NOT_PERMITTED, "a host function in a stream may not wait for CUDA work");
+  }
+  // What is held may be behind a kernel that waits for a flag in mapped memory.
+  if (session_.link().healthy()) session_.mirrors().push();
+  session_.shared().lock.wait(advanced_, [&] { return closed_ || done(); });
 }
 
 void Backlog::close() {
@@ -53,6 +89,7 @@ void Backlog::work() {
     } catch (...) {
       if (!failure_) failure_ = std::current_exception();
     }
+    carried_bytes_ -= carried_bytes(entry.operation);
     ++issued_;
     advanced_.notify_all();
   }

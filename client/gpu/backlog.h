@@ -15,15 +15,21 @@ class Backlog {
 
   // Whether the operation would overtake one that is held.
   bool blocks(const Stream& stream, const Operation& operation) const;
-  bool holds(const Stream& stream) const { return pending(timeline_.before_next_of(stream)); }
+  std::uint64_t ticket_of(const Stream& stream) const { return timeline_.before_next_of(stream); }
+  bool holds(const Stream& stream) const { return pending(ticket_of(stream)); }
   bool pending(std::uint64_t ticket) const { return ticket > issued_; }
 
+  // As CUDA does when a stream's queue is full: a program cannot run ahead without limit.
+  void await_room(const Stream& stream);
   void add(const std::shared_ptr<Stream>& stream, Operation operation);
 
   // These wait until what is held now has been issued, and throw the first failure in doing that.
-  void drain(const Stream& stream) { drain_to(timeline_.before_next_of(stream)); }
+  void drain(const Stream& stream) { drain_to(ticket_of(stream)); }
   void drain() { drain_to(timeline_.now()); }
   void drain_to(std::uint64_t ticket);
+
+  // Waits for what reads or writes the memory of another GPU, and leaves failures to this one's waits.
+  void drain_foreign_work();
 
   void close();
 
@@ -33,12 +39,15 @@ class Backlog {
     Operation operation;
   };
 
+  void wait_until(const std::function<bool()>& done);
   void work();
 
   Session& session_;
   Timeline timeline_{&Stream::last_held};
   std::uint64_t issued_ = 0;
+  std::uint64_t last_foreign_ = 0;
   std::deque<Entry> entries_;
+  std::size_t carried_bytes_ = 0;
   std::exception_ptr failure_;
   std::condition_variable added_;
   std::condition_variable advanced_;

@@ -105,9 +105,10 @@ std::shared_ptr<Completion> prepare_download(Command& command, const Stream& str
     return completion;
   }
   const Place to{.host = piece.to.host, .pitch = piece.to.pitch, .rows_per_slice = piece.to.rows_per_slice};
-  completion->on_answer = [to, extent = piece.extent](Bytes answer) {
+  completion->on_answer = [to, extent = piece.extent, &kept = completion->answer](Bytes answer) {
     require(answer.size() == extent.bytes(), CUDA_ERROR_UNKNOWN);
     copy_on_host(packed_at(const_cast<std::byte*>(answer.data()), extent), to, extent);
+    kept = std::vector<std::byte>();  // Or a large copy's pieces would all be in memory at its end.
   };
   return completion;
 }

@@ -233,21 +233,20 @@ void ExecutableGraph::launch(const std::shared_ptr<Stream>& stream) {
   }
 
   // CUDA orders the launches of one graph, whatever their streams.
-  const std::shared_ptr<Stream> previous = last_stream_.lock();
+  const std::shared_ptr<Stream> previous = last_stream_;
   if (previous && previous != stream && previous->session == stream->session && !previous->captured.capture) {
     const auto event = std::make_shared<Event>(stream->session, CU_EVENT_DISABLE_TIMING);
     session.submit(previous, RecordEvent{event});
     session.submit(stream, WaitEvent{event});
   }
   last_stream_ = stream;
-  launched_on_ = stream->session;
   for (const Operation& step : plan->steps) session.submit(stream, step);
   if (!plan->memory_nodes.empty())
     session.submit(stream, Step{[plan](Stream&) {}});  // Keeps the memory until then.
 }
 
 void ExecutableGraph::await_user_objects() const {
-  const auto session = launched_on_.lock();
+  const auto session = last_stream_ ? last_stream_->session : nullptr;
   if (session && session->link().healthy() && has_user_objects(*graph_)) session->synchronize();
 }
 

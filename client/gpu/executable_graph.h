@@ -36,9 +36,8 @@ class ExecutableGraph : public Object {
   Node& find(CUgraphNode original) const;
 
   std::shared_ptr<Graph> graph_;
-  std::shared_ptr<const Plan> plan_;  // Null after a change.
-  std::weak_ptr<Session> launched_on_;
-  std::weak_ptr<Stream> last_stream_;
+  std::shared_ptr<const Plan> plan_;     // Null after a change.
+  std::shared_ptr<Stream> last_stream_;  // The program may destroy it while the launch is under way.
 };
 
 }  // namespace dscuda::client

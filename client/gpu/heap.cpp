@@ -54,8 +54,7 @@ std::shared_ptr<const Block> Heap::map_pages(std::uint64_t bytes) {
     Block block;
   };
   const auto range = window_->take(bytes);
-  const auto pages =
-      std::make_shared<Pages>(Pages{range, {range->start, range->bytes, back_(range->start, range->bytes)}});
+  const auto pages = std::make_shared<Pages>(Pages{range, {range->start, range->bytes, back_(range)}});
   return {pages, &pages->block};
 }
 

@@ -33,7 +33,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   static constexpr std::uint64_t kAlignment = 512;
 
   // Puts memory behind pages, until its result is destroyed. It may wait, and others allocate meanwhile.
-  using Back = std::function<std::shared_ptr<void>(std::uint64_t address, std::uint64_t bytes)>;
+  // A result that can outlive its blocks must keep `pages`, or they would be handed out again.
+  using Back = std::function<std::shared_ptr<void>(const std::shared_ptr<const FreeRanges::Range>& pages)>;
 
   Heap(std::shared_ptr<Window> window, Back back);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "client/gpu/written_pages.h"
 #include "common/mirror/page_change.h"
 
 namespace dscuda::client {
@@ -25,18 +26,23 @@ bool overlap(Bytes a, Bytes b) { return a.data() < b.data() + b.size() && b.data
 }  // namespace
 
 HostMemory::HostMemory(std::function<ObjectId()> new_id)
-    : new_id_(std::move(new_id)), window_(std::make_shared<Window>(protocol::kHostWindow)) {
-  const auto back = [this](std::uint64_t address, std::uint64_t bytes) { return map_region(address, bytes); };
+    : new_id_(std::move(new_id)),
+      window_(std::make_shared<Window>(protocol::kHostWindow)),
+      watcher_(std::make_shared<WriteWatcher>()) {
+  const auto back = [this](const auto& pages) { return map_region(pages); };
   pinned_ = std::make_shared<Heap>(window_, back);
   managed_ = std::make_shared<Heap>(window_, back);
 }
 
-std::shared_ptr<HostRegion> HostMemory::map_region(std::uint64_t address, std::uint64_t bytes) {
+std::shared_ptr<HostRegion> HostMemory::map_region(const std::shared_ptr<const FreeRanges::Range>& pages) {
+  const std::uint64_t address = pages->start;
+  const std::uint64_t bytes = pages->bytes;
   void* start = reinterpret_cast<void*>(address);
   // Mapping anew, rather than unmapping, keeps the window reserved.
-  std::shared_ptr<void> mapping(start, [this, address, bytes](void* memory) {
-    by_address_.erase(address);
-    mmap(memory, bytes, PROT_NONE, kAnonymous | MAP_FIXED | MAP_NORESERVE, -1, 0);
+  std::shared_ptr<void> mapping(start, [this, kept = pages](void* memory) mutable {
+    const auto freed = std::move(kept);
+    by_address_.erase(freed->start);
+    (void)mmap(memory, freed->bytes, PROT_NONE, kAnonymous | MAP_FIXED | MAP_NORESERVE, -1, 0);
   });
   require(mmap(start, bytes, PROT_READ | PROT_WRITE, kAnonymous | MAP_FIXED, -1, 0) == start,
           CUDA_ERROR_OUT_OF_MEMORY);
@@ -46,6 +52,7 @@ std::shared_ptr<HostRegion> HostMemory::map_region(std::uint64_t address, std::u
                                                         .pages = {address, bytes},
                                                         .used_bytes = 0,
                                                         .resources = std::move(mapping)});
+  region->written = std::make_shared<WrittenPages>(watcher_, region->memory);
   by_address_[address] = region;
   return region;
 }
@@ -60,18 +67,33 @@ HostMemory::Allocated HostMemory::allocate_managed(std::size_t bytes) {
   return allocated;
 }
 
-std::shared_ptr<HostRegion> HostMemory::register_memory(MutableBytes memory) {
+HostMemory::Allocated HostMemory::register_memory(MutableBytes memory) {
   const std::size_t offset =
       reinterpret_cast<std::uintptr_t>(memory.data()) % kHostPage;  // Keeps its alignment.
   require(memory.size() <= protocol::kWindowBytes);
   require(msync(memory.data() - offset, memory.size() + offset, MS_ASYNC) == 0);  // Fails on unmapped memory.
   const auto pages = window_->take(memory.size() + offset);
-  return std::make_shared<HostRegion>(HostRegion{.id = new_id_(),
-                                                 .memory = memory,
-                                                 .device_address = DevicePtr{pages->start + offset},
-                                                 .pages = *pages,
-                                                 .used_bytes = memory.size(),
-                                                 .resources = pages});
+  const auto region =
+      std::make_shared<HostRegion>(HostRegion{.id = new_id_(),
+                                              .memory = memory,
+                                              .device_address = DevicePtr{pages->start + offset},
+                                              .pages = *pages,
+                                              .used_bytes = memory.size(),
+                                              .resources = pages});
+  by_address_[pages->start] = region;
+  const auto end = [this, region](const Block* block) {
+    delete block;
+    unregister(*region);
+  };
+  return {{new Block{raw(region->device_address), memory.size()}, end}, region};
+}
+
+void HostMemory::unregister(HostRegion& region) {
+  by_address_.erase(region.pages.start);
+  std::erase_if(exposed_, [&](const auto& each) { return each.lock().get() == &region; });
+  region.mirrors.clear();
+  region.pages = {};
+  region.used_bytes = 0;
 }
 
 std::shared_ptr<HostRegion> HostMemory::adopt_variable(std::uint64_t address, std::size_t bytes) {
@@ -104,6 +126,7 @@ std::shared_ptr<HostRegion> HostMemory::adopt_variable(std::uint64_t address, st
 
 void HostMemory::expose(const std::shared_ptr<HostRegion>& region) {
   if (region->pages.bytes == 0 || std::exchange(region->exposed, true)) return;
+  std::erase_if(exposed_, [](const auto& each) { return each.expired(); });
   exposed_.push_back(region);
   ++exposures_;
 }
@@ -116,7 +139,7 @@ void HostMemory::expose_addresses_in(Bytes data) {
     const auto after = by_address_.upper_bound(word);
     if (after == by_address_.begin()) continue;
     const auto region = std::prev(after)->second.lock();
-    if (region && word - region->pages.start <= region->used_bytes) expose(region);
+    if (region && word - raw(region->device_address) <= region->used_bytes) expose(region);
   }
 }
 
@@ -134,13 +157,17 @@ void HostMemory::note_download(Bytes destination, std::shared_ptr<Link> link,
   downloads_.push_back({destination, std::move(link), std::move(completion)});
 }
 
+// Another thread may start more while this one waits.
 void HostMemory::await_downloads(Bytes range) {
-  std::erase_if(downloads_,
-                [](const Download& each) { return each.completion->done || !each.link->healthy(); });
-  std::vector<Download> awaited;
-  std::copy_if(downloads_.rbegin(), downloads_.rend(), std::back_inserter(awaited),
-               [&](const Download& each) { return overlap(each.destination, range); });
-  for (const Download& each : awaited) each.link->wait(*each.completion);
+  while (true) {
+    std::erase_if(downloads_,
+                  [](const Download& each) { return each.completion->done || !each.link->healthy(); });
+    const auto last = std::find_if(downloads_.rbegin(), downloads_.rend(),
+                                   [&](const Download& each) { return overlap(each.destination, range); });
+    if (last == downloads_.rend()) return;
+    const Download awaited = *last;
+    awaited.link->wait(*awaited.completion);
+  }
 }
 
 }  // namespace dscuda::client

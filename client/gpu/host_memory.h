@@ -10,6 +10,10 @@
 
 namespace dscuda::client {
 
+class WriteWatcher;
+class WrittenPages;
+
+// A graph's nodes may keep one after the program has freed its memory.
 struct HostRegion {
   ObjectId id;
   MutableBytes memory;
@@ -17,6 +21,7 @@ struct HostRegion {
   FreeRanges::Range pages;   // What a server maps for it. Nothing for a module's variable.
   std::size_t used_bytes;    // Nothing past this has ever been handed out.
   bool exposed = false;
+  std::shared_ptr<WrittenPages> written;  // Null unless the client mapped the memory itself.
 
   std::shared_ptr<const void> resources;
   std::map<const void*, std::shared_ptr<void>> mirrors;  // By GPU. They go before `resources` do.
@@ -33,7 +38,9 @@ class HostMemory {
 
   Allocated allocate_pinned(std::size_t bytes);
   Allocated allocate_managed(std::size_t bytes);
-  std::shared_ptr<HostRegion> register_memory(MutableBytes memory);
+
+  // The memory is the program's own, and is never touched once the block is gone.
+  Allocated register_memory(MutableBytes memory);
 
   // Gives a `__managed__` variable the address in this process that it has on the server.
   std::shared_ptr<HostRegion> adopt_variable(std::uint64_t address, std::size_t bytes);
@@ -59,10 +66,12 @@ class HostMemory {
     std::shared_ptr<Completion> completion;
   };
 
-  std::shared_ptr<HostRegion> map_region(std::uint64_t address, std::uint64_t bytes);
+  std::shared_ptr<HostRegion> map_region(const std::shared_ptr<const FreeRanges::Range>& pages);
+  void unregister(HostRegion& region);
 
   std::function<ObjectId()> new_id_;
   std::shared_ptr<Window> window_;
+  std::shared_ptr<WriteWatcher> watcher_;
   std::shared_ptr<Heap> pinned_;
   std::shared_ptr<Heap> managed_;
   std::map<std::uint64_t, std::weak_ptr<HostRegion>> by_address_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include "client/gpu/written_pages.h"
 #include "common/mirror/twin.h"
 
 namespace dscuda::client {
@@ -47,6 +48,7 @@ struct Mirrors::Entry {
   std::shared_ptr<void> twin;
   Lease mapping;
   Lease tracking;
+  std::uint32_t compared_in = 0;  // For WrittenPages.
 };
 
 DevicePtr Mirrors::name_of(const HostRegion& region, const std::byte* host) const {
@@ -124,10 +126,16 @@ void Mirrors::push() {
   };
   for (const auto& [id, entry] : entries_) {
     const mirror::Twinned region = entry->twinned();
-    for (std::size_t at = 0; at < entry->region.used_bytes; at += mirror::kPageBytes) {
-      if (!mirror::page_differs(region, at)) continue;
+    const auto compare = [&](std::size_t at) {
+      if (!mirror::page_differs(region, at)) return;
       mirror::take_change(region, at, changes.emplace_back());
       if (changes.size() == mirror::kMaxChanges) send();
+    };
+    const HostRegion& host = entry->region;
+    if (host.written) {
+      entry->compared_in = host.written->visit_since(entry->compared_in, host.used_bytes, compare);
+    } else {
+      for (std::size_t at = 0; at < host.used_bytes; at += mirror::kPageBytes) compare(at);
     }
   }
   if (!changes.empty()) send();

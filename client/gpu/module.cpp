@@ -86,11 +86,15 @@ Function::Function(Module& module, std::string symbol_name)
 
 void Function::set_attribute(CUfunction_attribute attribute, int value) {
   require(attribute < attributes.size());
+  // Held launches were checked against the old value.
+  const bool harmless =
+      attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ||
+      (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value > attributes[attribute]);
+  if (!harmless && attributes[attribute] != value) session->backlog().drain();
   if (!accepted_.contains({attribute, value})) {
     session->link().forward<calls::cuFuncSetAttribute>(name(), attribute, value);
     accepted_.emplace(attribute, value);
   } else if (attributes[attribute] != value) {
-    session->backlog().drain();  // Held launches were checked against the old value.
     session->link().forward<calls::cuFuncSetAttribute, calls::Mode::queued>(name(), attribute, value);
   }
   attributes[attribute] = value;

@@ -3,6 +3,13 @@
 #include "client/gpu/session.h"
 
 namespace dscuda::client {
+namespace {
+
+bool is_pile(std::size_t blocks, std::size_t bytes_each) {
+  return blocks >= 256 || (blocks >= 8 && blocks * bytes_each >= kGiB);
+}
+
+}  // namespace
 
 GraphMemory::GraphMemory(std::shared_ptr<Session> owner, std::size_t size)
     : session(std::move(owner)),
@@ -51,17 +58,11 @@ const std::shared_ptr<Pool>& Pools::graph_pool() {
 std::shared_ptr<const Block> Pools::allocate(const std::shared_ptr<Pool>& pool, std::size_t bytes,
                                              const Stream* stream) {
   require(bytes <= protocol::kWindowBytes, CUDA_ERROR_OUT_OF_MEMORY);
-  std::shared_ptr<const Block> block;
-  const auto too_large = cached_.upper_bound(2 * bytes + Heap::kAlignment);
-  for (auto entry = cached_.lower_bound(bytes); entry != too_large; ++entry) {
-    const Cached& cached = entry->second;
-    const auto freed_in = cached.stream.lock();
-    if (cached.pool == pool &&
-        ((stream && freed_in.get() == stream) || session_.is_done(cached.work, freed_in.get()))) {
-      block = cached.block;
-      cached_.erase(entry);
-      break;
-    }
+  std::size_t busy = 0;
+  std::shared_ptr<const Block> block = take_cached(*pool, bytes, stream, busy);
+  if (!block && is_pile(busy, bytes)) {
+    session_.settle();
+    block = take_cached(*pool, bytes, stream, busy);
   }
   if (!block) {
     require(pool->max_bytes == 0 || pool->used.now + bytes <= pool->max_bytes, CUDA_ERROR_OUT_OF_MEMORY);
@@ -70,6 +71,19 @@ std::shared_ptr<const Block> Pools::allocate(const std::shared_ptr<Pool>& pool, 
   }
   pool->used.add(block->bytes);
   return block;
+}
+
+std::shared_ptr<const Block> Pools::take_cached(const Pool& pool, std::size_t bytes, const Stream* stream,
+                                                std::size_t& busy) {
+  const auto too_large = cached_.upper_bound(2 * bytes + Heap::kAlignment);
+  for (auto entry = cached_.lower_bound(bytes); entry != too_large; ++entry) {
+    const Cached& cached = entry->second;
+    if (cached.pool.get() != &pool) continue;
+    if ((stream && cached.stream.get() == stream) || session_.is_done(cached.work, cached.stream.get()))
+      return cached_.extract(entry).mapped().block;
+    ++busy;
+  }
+  return nullptr;
 }
 
 void Pools::free(const std::shared_ptr<Pool>& pool, std::shared_ptr<const Block> block, Stream* stream) {
@@ -101,7 +115,7 @@ bool Pools::reclaim() {
 void Pools::release_where(const std::function<bool(const Pool&)>& over) {
   std::erase_if(cached_, [&](const auto& entry) {
     const Cached& cached = entry.second;
-    if (!over(*cached.pool) || !session_.is_done(cached.work, cached.stream.lock().get())) return false;
+    if (!over(*cached.pool) || !session_.is_done(cached.work, cached.stream.get())) return false;
     cached.pool->reserved.now -= cached.block->bytes;
     return true;
   });

@@ -1,5 +1,6 @@
 // Stream-ordered allocation. A freed block is cached: its own stream can have it again at once, and
-// any other when the work before the free is known to be done. Neither takes a round trip.
+// any other when the work before the free is known to be done. Neither takes a round trip. If a
+// program never shows that, blocks pile up, and an allocation waits for the device to use them.
 #pragma once
 
 #include <map>
@@ -72,10 +73,13 @@ class Pools {
   struct Cached {
     std::shared_ptr<Pool> pool;
     std::shared_ptr<const Block> block;
-    std::weak_ptr<Stream> stream;
+    std::shared_ptr<Stream> stream;  // Even once destroyed, it knows how much of its work is done.
     std::uint64_t work;
   };
 
+  // Null if none will do. `busy` counts those that would, but for the work before their free.
+  std::shared_ptr<const Block> take_cached(const Pool& pool, std::size_t bytes, const Stream* stream,
+                                           std::size_t& busy);
   void release_where(const std::function<bool(const Pool&)>& over);
 
   Session& session_;

@@ -31,9 +31,8 @@ Session::Session(Shared& shared, unsigned ordinal, const GpuDescription& descrip
       description_(description),
       link_(std::make_shared<Link>(shared.lock, std::move(device))),
       mirrors_(std::make_shared<Mirrors>(link_, shared.host, shared.registry)),
-      heap_(std::make_shared<Heap>(
-          std::make_shared<Window>(protocol::gpu_window(ordinal)),
-          [this](std::uint64_t address, std::uint64_t bytes) { return map(address, bytes); })) {}
+      heap_(std::make_shared<Heap>(std::make_shared<Window>(protocol::gpu_window(ordinal)),
+                                   [this](const auto& pages) { return map(pages->start, pages->bytes); })) {}
 
 std::shared_ptr<Session> Session::open(Shared& shared, unsigned ordinal, const GpuDescription& description,
                                        std::shared_ptr<Device> device) {
@@ -123,6 +122,10 @@ bool Session::waits_for_host(const Operation& operation) const {
 void Session::submit(const std::shared_ptr<Stream>& stream, Operation operation) {
   link_->check_health();
   if (captures(*stream, operation)) return;
+  if (backlog_.holds(*stream)) {
+    backlog_.await_room(*stream);
+    link_->check_health();
+  }
   if (auto* wait = std::get_if<WaitEvent>(&operation)) wait->marker = wait->event->marker;
   if (auto* record = std::get_if<RecordEvent>(&operation)) record->marker = record->event->marker_to_record();
   if (waits_for_host(operation) || backlog_.blocks(*stream, operation)) {
@@ -145,6 +148,7 @@ void Session::issue(Stream& stream, const Operation& operation) {
                  [&](const RecordEvent& record) {
                    link_->forward<calls::cuEventRecord>(record.marker->name(), stream.name());
                    record.marker->issued = note_issued(stream);
+                   record.marker->stream = std::static_pointer_cast<Stream>(stream.shared_from_this());
                  },
                  [&](const WaitEvent& wait) { wait_for(stream, *wait.marker); },
                  [&](const Step& step) { step.issue(stream); },
@@ -184,7 +188,7 @@ void Session::wait_for(Stream& stream, Marker& marker) {
 
 bool Session::synchronize(Stream& stream, bool only_ask) {
   forbid_while_capturing(stream);
-  if (only_ask && backlog_.holds(stream)) return false;
+  if (only_ask && is_held(backlog_.ticket_of(stream))) return false;
   backlog_.drain(stream);
   return settle(stream, only_ask);
 }
@@ -192,13 +196,17 @@ bool Session::synchronize(Stream& stream, bool only_ask) {
 bool Session::synchronize(Event& event, bool only_ask) {
   forbid_while_capturing(event);
   const std::shared_ptr<Marker> marker = event.marker;
-  if (only_ask && backlog_.pending(marker->held)) return false;
+  if (only_ask && is_held(marker->held)) return false;
   backlog_.drain_to(marker->held);
   return settle(*marker, only_ask);
 }
 
 void Session::synchronize() {
   backlog_.drain();
+  settle();
+}
+
+void Session::settle() {
   link_->check_health();
   if (const std::uint64_t before = mark(); before > all_done_) {
     Command command;
@@ -215,7 +223,8 @@ bool Session::settle(Stream& stream, bool only_ask) {
     pools_.trim();
     return true;
   }
-  const std::uint64_t before = mark();
+  // CUDA does not promise that a query covers what only the stream's next operation would wait for.
+  const std::uint64_t before = only_ask ? stream.last_issued : mark();
   Command command;
   command->setStream(raw(stream.name()));
   command->initSynchronize().setStream();
@@ -231,6 +240,7 @@ bool Session::settle(Marker& marker, bool only_ask) {
   command->initSynchronize().setEvent(raw(marker.name()));
   if (!wait_on_server(command, only_ask)) return false;
   marker.known_done = marker.issued;
+  if (const auto stream = marker.stream.lock()) note_done(*stream, marker.issued);
   return true;
 }
 
@@ -242,6 +252,14 @@ void Session::note_done(Stream& stream, std::uint64_t mark) {
 
 bool Session::is_done(std::uint64_t work, const Stream* stream) const {
   return work <= all_done_ || (stream && work <= stream->known_done);
+}
+
+// For a query. A kernel that holds the work up may be waiting for a flag in mapped memory.
+bool Session::is_held(std::uint64_t ticket) {
+  if (!backlog_.pending(ticket)) return false;
+  link_->check_health();
+  mirrors_->push();
+  return true;
 }
 
 bool Session::wait_on_server(Command& command, bool only_ask) {

@@ -74,6 +74,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // Waits only for what has been issued, so the backlog's own thread may call it.
   bool settle(Stream& stream, bool only_ask = false);
   bool settle(Marker& marker, bool only_ask = false);
+  void settle();
 
   // For a caller whose own command waits for the stream: take the mark before, and give it back after.
   std::uint64_t mark() const { return issued_.now(); }
@@ -83,6 +84,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
  private:
   bool waits_for_host(const Operation& operation) const;
+  bool is_held(std::uint64_t ticket);
   bool wait_on_server(Command& command, bool only_ask);
   void call_host(Stream& stream, const HostCall& call);
   void wait_for(Stream& stream, Marker& marker);

@@ -64,6 +64,7 @@ struct Marker : SessionObject {
   std::uint64_t held = 0;    // Its record, on the backlog's timeline.
   std::uint64_t issued = 0;  // On the session's. Zero if it was never recorded.
   std::uint64_t known_done = 0;
+  std::weak_ptr<Stream> stream;  // Where it was recorded.
 };
 
 struct Event : SessionObject {

@@ -97,7 +97,7 @@ void offer(T* pointer, const Value& value) {
 template <class T>
 void put(void* to, const T& value) {
   require(to != nullptr);
-  std::memcpy(to, &value, sizeof(T));
+  std::memcpy(to, &value, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a handle.
 }
 
 inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }

@@ -42,6 +42,9 @@ Allocation& await_users(Api& api, std::uint64_t address, std::initializer_list<K
   const Allocation& found = whole(api, address, kinds, otherwise);
   const std::shared_ptr<Session> session = found.session;
   if (found.region) api.client.synchronize_all();
+  for (const auto& each : api.shared().open_sessions()) {
+    if (each != session) each->backlog().drain_foreign_work();
+  }
   session->synchronize();
   return whole(api, address, kinds, otherwise);
 }
@@ -127,7 +130,9 @@ DSCUDA_EXPORT CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned f
             CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     Allocation allocation = describe(api, Kind::registered, bytes, flags);
     allocation.address = address_of(pointer);
-    allocation.region = api.shared().host.register_memory({static_cast<std::byte*>(pointer), bytes});
+    auto [block, region] = api.shared().host.register_memory({static_cast<std::byte*>(pointer), bytes});
+    allocation.memory = std::move(block);
+    allocation.region = std::move(region);
     api.allocations().add(allocation);
     allocation.kind = Kind::registered_alias;
     allocation.address = raw(allocation.region->device_address);

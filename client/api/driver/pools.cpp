@@ -89,7 +89,7 @@ CUmemPool_attribute as_pool_attribute(CUgraphMem_attribute attribute) {
   constexpr CUmemPool_attribute kTwins[] = {CU_MEMPOOL_ATTR_USED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_HIGH,
                                             CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
                                             CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH};
-  require(attribute < std::size(kTwins));
+  require(std::cmp_less(+attribute, std::size(kTwins)));
   return kTwins[attribute];
 }
 

@@ -170,6 +170,42 @@ CASE(two_gpus_share_managed_memory) {
   REQUIRE(*value == 9212);
 }
 
+CASE(two_gpus_both_see_an_old_write_to_large_managed_memory) {
+  need_two_gpus();
+  int* values;
+  OK(cudaMallocManaged(&values, 4 << 20));
+  std::memset(values, 0, 4 << 20);
+  const auto append_on = [&](int device, int index, int digit) {
+    OK(cudaSetDevice(device));
+    append<<<1, 1>>>(values + index, digit);
+    for (int launch = 0; launch < 10; ++launch) add<<<1, 1>>>(values, 0);
+    OK(cudaDeviceSynchronize());
+    usleep(110000);
+  };
+  for (int i = 0; i < 2; ++i) append_on(1, 0, 1);
+  values[500000] = 3;
+  for (int i = 0; i < 3; ++i) append_on(0, 0, 2);
+  append_on(1, 500000, 4);
+  append_on(1, 0, 5);
+  REQUIRE(values[0] == 112225 && values[500000] == 34);
+}
+
+CASE(two_gpus_free_waits_for_a_peer_copy) {
+  need_two_gpus();
+  int* source = upload(std::vector<int>{7});
+  OK(cudaSetDevice(1));
+  int* target = counter();
+  cudaStream_t stream = new_stream();
+  OK(cudaLaunchHostFunc(
+      stream, [](void*) { let_stray_work_run(); }, nullptr));
+  OK(cudaMemcpyPeerAsync(target, 1, source, 0, sizeof(int), stream));
+  OK(cudaSetDevice(0));
+  OK(cudaFree(source));
+  upload(std::vector<int>{8});
+  OK(cudaStreamSynchronize(stream));
+  REQUIRE(fetch(target) == 7);
+}
+
 CASE(two_gpus_peer_access_is_as_reported) {
   need_two_gpus();
   int possible;

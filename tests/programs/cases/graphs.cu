@@ -163,6 +163,24 @@ CASE(launch_keeps_its_place_in_the_stream) {
   REQUIRE(fetch(value) == 123);
 }
 
+__global__ void linger() {
+  for (const long long start = clock64(); clock64() - start < 50000000;) __nanosleep(1000);
+}
+
+CASE(launches_keep_their_order_when_a_stream_is_destroyed) {
+  load_kernels();
+  int* value = counter();
+  cudaGraphExec_t exec =
+      instantiate(capture([&](cudaStream_t stream) { append<<<1, 1, 0, stream>>>(value, 1); }));
+  cudaStream_t first = new_stream(), second = new_stream();
+  linger<<<1, 1, 0, first>>>();
+  append<<<1, 1, 0, first>>>(value, 3);
+  OK(cudaGraphLaunch(exec, first));
+  OK(cudaStreamDestroy(first));
+  OK(cudaGraphLaunch(exec, second));
+  REQUIRE(fetch(value) == 311);
+}
+
 CASE(empty_graph) {
   cudaGraph_t graph = capture([](cudaStream_t) {});
   REQUIRE(has_shape(graph, 0, 0, 0));

@@ -207,6 +207,17 @@ CASE(large_dynamic_shared_memory_needs_the_attribute) {
   REQUIRE(attributes.maxDynamicSharedSizeBytes == kBytes);
 }
 
+CASE(queued_launch_keeps_its_shared_memory_when_the_attribute_drops) {
+  constexpr int kBytes = 60 << 10;
+  int* out = counter();
+  OK(cudaFuncSetAttribute(use_dynamic_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+  OK(cudaLaunchHostFunc(
+      nullptr, [](void*) { let_stray_work_run(); }, nullptr));
+  use_dynamic_shared<<<1, 2, kBytes>>>(out, kBytes / 4 - 1);
+  OK(cudaFuncSetAttribute(use_dynamic_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 1024));
+  REQUIRE(fetch(out) == kBytes / 4 - 1);
+}
+
 CASE(function_attributes) {
   cudaFuncAttributes attributes;
   OK(cudaFuncSetCacheConfig(reverse_in_static_shared, cudaFuncCachePreferShared));

@@ -1,4 +1,7 @@
 // Memory that both sides see (pinned, registered, mapped, managed), and stream-ordered allocation.
+#include <sys/mman.h>
+#include <sys/wait.h>
+
 #include <cstdint>
 
 #include "tests/programs/cases/runtime_cases.h"
@@ -192,6 +195,46 @@ CASE(registered_host_pointer_works_if_the_device_says_so) {
   OK(cudaHostUnregister(host.data()));
 }
 
+CASE(registered_device_pointer_from_its_attributes) {
+  std::vector<int> host(3000);
+  OK(cudaHostRegister(&host[1], 8000, cudaHostRegisterMapped));
+  take_turns(&host[2000], static_cast<int*>(attributes_of(&host[2000]).devicePointer));
+  OK(cudaHostUnregister(&host[1]));
+}
+
+static cudaGraph_t graph_that_reads(const int* host) {
+  cudaGraph_t graph;
+  cudaGraphNode_t node;
+  OK(cudaGraphCreate(&graph, 0));
+  OK(cudaGraphAddMemcpyNode1D(&node, graph, nullptr, 0, counter(), host, sizeof *host,
+                              cudaMemcpyHostToDevice));
+  return graph;
+}
+
+CASE(unregistered_memory_is_left_alone_though_a_graph_names_it) {
+  constexpr size_t kBytes = 8192;
+  auto* host =
+      static_cast<int*>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  OK(cudaHostRegister(host, kBytes, cudaHostRegisterMapped));
+  take_turns(host, device_pointer(host));
+  cudaGraph_t graph = graph_that_reads(host);
+  OK(cudaHostUnregister(host));
+  REQUIRE(mprotect(host, kBytes, PROT_NONE) == 0);
+  int* value = counter();
+  append<<<1, 1>>>(value, 4);
+  REQUIRE(fetch(value) == 4);
+  OK(cudaGraphDestroy(graph));
+}
+
+CASE(pinned_outlasts_a_graph_that_named_an_earlier_buffer) {
+  int* earlier = pinned<int>(1 << 20);
+  cudaGraph_t graph = graph_that_reads(earlier);
+  OK(cudaFreeHost(earlier));
+  int* later = pinned<int>(1 << 20);
+  OK(cudaGraphDestroy(graph));
+  take_turns(later, later);
+}
+
 CASE(registration_errors) {
   Bytes host(8192);
   RETURNS(cudaHostUnregister(host.data()), cudaErrorHostMemoryNotRegistered);
@@ -232,6 +275,30 @@ CASE(managed_large_and_sparsely_written) {
   for (size_t i = 0; i < kCount; i += kStride) add<<<1, 2>>>(values + i, 1);
   OK(cudaDeviceSynchronize());
   for (size_t i = 0; i < kCount; ++i) REQUIRE(values[i] == int(i % kStride == 0 ? i + 1 : i % kStride == 1));
+}
+
+// The rests are long and busy enough for pages to count as unwritten again.
+CASE(managed_large_takes_every_kind_of_write_after_a_pause) {
+  int *values = managed<int>(1 << 20), *sum = counter(), ends[2];
+  const auto rest = [&] {
+    for (int i = 0; i < 3; ++i) {
+      for (int launch = 0; launch < 10; ++launch) add<<<1, 1>>>(sum, 0);
+      OK(cudaDeviceSynchronize());
+      usleep(110000);
+    }
+  };
+  rest();
+  const int sent = 2;
+  values[100000] = 1;
+  REQUIRE(pipe(ends) == 0 && write(ends[1], &sent, sizeof sent) == sizeof sent);
+  REQUIRE(read(ends[0], &values[200000], sizeof sent) == sizeof sent);
+  const pid_t child = fork();
+  if (child == 0) _exit(0);
+  REQUIRE(waitpid(child, nullptr, 0) == child);
+  values[300000] = 3;
+  for (int i = 1; i <= 3; ++i) append<<<1, 1>>>(&values[i * 100000], 7);
+  rest();
+  REQUIRE(values[100000] == 17 && values[200000] == 27 && values[300000] == 37);
 }
 
 CASE(managed_in_copies) {
@@ -339,6 +406,37 @@ CASE(default_pool) {
   OK(cudaDeviceGetMemPool(&current, 0));
   OK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold));
   REQUIRE(pool == current && pool_attribute(pool, cudaMemPoolAttrReleaseThreshold) == threshold);
+}
+
+// Each round has a stream of its own, and `finish` is all that tells when its work is done.
+template <class Finish>
+static void require_pool_stays_small(const Finish& finish) {
+  cudaMemPool_t pool;
+  std::uint64_t threshold = UINT64_MAX;
+  OK(cudaDeviceGetDefaultMemPool(&pool, 0));
+  OK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold));
+  for (int round = 0; round < 40; ++round) {
+    void* memory;
+    cudaStream_t stream = new_stream(cudaStreamNonBlocking);
+    OK(cudaMallocAsync(&memory, 8 << 20, stream));
+    OK(cudaMemsetAsync(memory, 0, 64, stream));
+    OK(cudaFreeAsync(memory, stream));
+    finish(stream);
+    OK(cudaStreamDestroy(stream));
+  }
+  REQUIRE(pool_attribute(pool, cudaMemPoolAttrReservedMemHigh) <= 128 << 20);
+}
+
+CASE(pool_reuses_what_a_destroyed_stream_freed) {
+  require_pool_stays_small([](cudaStream_t stream) { OK(cudaStreamSynchronize(stream)); });
+}
+
+CASE(pool_reuses_what_was_freed_before_an_event) {
+  cudaEvent_t event = new_event();
+  require_pool_stays_small([&](cudaStream_t stream) {
+    OK(cudaEventRecord(event, stream));
+    OK(cudaEventSynchronize(event));
+  });
 }
 
 CASE(own_pool_counts_its_memory) {

@@ -275,4 +275,39 @@ CASE(pinned_relay_across_streams) {
   REQUIRE(*host == 6 && fetch(to) == 6);
 }
 
+__global__ void await_flag(volatile int* flag) {
+  while (*flag == 0) continue;
+  flag[1] = 5;
+}
+
+template <class Wait>
+static void raise_flag_behind_a_host_function(const Wait& wait) {
+  int* flag = pinned<int>(2, cudaHostAllocMapped);
+  cudaStream_t stream = new_stream();
+  await_flag<<<1, 1, 0, stream>>>(flag);
+  OK(cudaLaunchHostFunc(
+      stream, [](void* value) { ++*static_cast<int*>(value); }, flag + 1));
+  let_stray_work_run();
+  *static_cast<volatile int*>(flag) = 1;
+  wait(stream);
+  REQUIRE(flag[1] == 6);
+}
+
+CASE(spinning_kernel_sees_its_flag_despite_a_host_function) {
+  raise_flag_behind_a_host_function([](cudaStream_t stream) { OK(cudaStreamSynchronize(stream)); });
+  raise_flag_behind_a_host_function([](cudaStream_t stream) {
+    while (cudaStreamQuery(stream) == cudaErrorNotReady) usleep(200);
+  });
+}
+
+CASE(long_queue_behind_a_slow_host_function) {
+  int* value = counter();
+  cudaStream_t stream = new_stream();
+  OK(cudaLaunchHostFunc(
+      stream, [](void*) { usleep(200000); }, nullptr));
+  for (int i = 0; i < 17000; ++i) add<<<1, 1, 0, stream>>>(value, 1);
+  OK(cudaStreamSynchronize(stream));
+  REQUIRE(fetch(value) == 17000);
+}
+
 int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
