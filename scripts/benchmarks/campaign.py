@@ -42,7 +42,7 @@ def injected_faults(faulty: Remote) -> Counter[str]:
 
 def run_job(bench: Bench, number: int) -> Counter[str]:
     choose = random.Random(number).choice
-    faults = (f"transfer={choose((0.01, 0.04))},memory={choose((0.02, 0.05))},seed={number},"
+    faults = (f"transfer={choose((0.03, 0.1))},memory={choose((0.03, 0.1))},seed={number},"
               f"bits={choose((1, 1, 2, 8))}")
     arrangement = ARRANGEMENTS[number % len(ARRANGEMENTS)]
     period = choose(("0.02", "0.2", "60"))

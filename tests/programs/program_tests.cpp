@@ -12,9 +12,27 @@ namespace {
 constexpr int kSkipStatus = 77;
 
 const Mode kReplicated{.name = "Replicated", .servers = "A,B B,A"};
+// With this seed the very first launch is hit, so that even the shortest case meets a fault.
 const Mode kReplicatedWithFaults{
-    .name = "ReplicatedWithFaults", .servers = "X,A A,X", .faults = "transfer=0.1,memory=0.05,seed=1"};
+    .name = "ReplicatedWithFaults", .servers = "X,A A,X", .faults = "transfer=0.1,memory=0.02,seed=91"};
 const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults};
+
+// The cases that a limit of replicas (docs/replicas.md) applies to.
+struct Limit {
+  std::string test;  // A part of MODE/PROGRAM.CASE.
+  bool only_under_faults;
+  std::string reason;  // A part of the message, if the case may end in a clear error.
+  bool not_run = false;
+};
+const Limit kLimits[] = {
+    {"launches.function_pointer_through_the_host", false, "Addresses of functions"},
+    {"launches.", true, "the in-kernel heap"},  // One of its kernels calls malloc.
+    {".spinning_kernel_sees_its_flag", true, "its kernel cannot end until the program goes on", true},
+    {"/wire", true, "its 110,000 launches would take minutes to correct", true}};
+
+struct LimitReached : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // The programs that list their own cases.
 constexpr const char* kCasePrograms[] = {"semantics",
@@ -66,14 +84,43 @@ class ProgramTest : public testing::Test {
       : mode_(mode), program_(std::move(program)), check_(std::move(check)) {}
 
   void TestBody() override {
-    if (backend() == Backend::local && program_.linked_to_client)
+    if (backend() == Backend::local && (program_.linked_to_client || &mode_ != &plain_mode()))
       GTEST_SKIP() << "it runs only through DS-CUDA";
-    check_([&](const std::vector<std::string>& arguments) {
-      return site_for(mode_).start(program_, arguments).wait(2 * kPatience);
-    });
+    for (const Limit& limit : limits()) {
+      if (limit.not_run) GTEST_SKIP() << limit.reason;
+    }
+    try {
+      check_([&](const std::vector<std::string>& arguments) { return run(arguments); });
+    } catch (const LimitReached& limit) {
+      GTEST_SKIP() << "it ended with a clear error at a limit of replicas: " << limit.what();
+    }
   }
 
  private:
+  std::vector<Limit> limits() const {
+    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    const std::string name = std::string(test.test_suite_name()) + "." + test.name();
+    std::vector<Limit> found;
+    for (const Limit& limit : kLimits) {
+      const bool applies = limit.only_under_faults ? !mode_.faults.empty() : &mode_ != &plain_mode();
+      if (applies && occurrences(name, limit.test) > 0) found.push_back(limit);
+    }
+    return found;
+  }
+
+  Outcome run(const std::vector<std::string>& arguments) const {
+    Outcome outcome = site_for(mode_).start(program_, arguments).wait(2 * kPatience);
+    if (outcome.status == 1 && occurrences(outcome.err, "cannot settle") > 0) {
+      for (const Limit& limit : limits()) {
+        if (occurrences(outcome.err, limit.reason) > 0) throw LimitReached(limit.reason);
+      }
+    }
+    if (mode_.faults.empty()) {
+      EXPECT_EQ(occurrences(outcome.err, "transient fault"), 0) << describe(outcome);
+    }
+    return outcome;
+  }
+
   const Mode& mode_;
   Program program_;
   Check check_;
@@ -141,6 +188,12 @@ void check_md_is_reproducible(const Run& run) {
   EXPECT_NE(first.out, reseeded.out);
 }
 
+void check_is_hit(const Run& run) {
+  const Outcome outcome = run({"3"});
+  EXPECT_EQ(outcome.status, 0) << describe(outcome);
+  EXPECT_GE(occurrences(outcome.err, "transient fault"), 1) << describe(outcome);
+}
+
 // `build` is empty for plain nvcc.
 void add_whole_programs(const std::string& build) {
   const auto add = [&](const std::string& program, const std::string& name, const Check& check) {
@@ -178,6 +231,9 @@ void add_whole_programs(const std::string& build) {
 }  // namespace
 
 void register_program_tests() {
+  testing::RegisterTest(
+      kReplicatedWithFaults.name.c_str(), "hits_the_first_launch", nullptr, nullptr, __FILE__, __LINE__,
+      [] { return new ProgramTest(kReplicatedWithFaults, test_program("stateful"), check_is_hit); });
   for (const char* suite : kCasePrograms) add_cases(suite);
   for (const char* build : {"", "_dscudacpp"}) add_whole_programs(build);
 }

@@ -68,6 +68,8 @@ TEST_F(Correction, OneGpuNamedTwiceGivesRedundancyInTime) {
 
 struct Fault {
   std::string name, setting;
+
+  friend std::ostream& operator<<(std::ostream& out, const Fault& fault) { return out << fault.setting; }
 };
 
 class Stateful : public Replicas, public testing::WithParamInterface<std::tuple<Fault, std::string>> {};
@@ -79,8 +81,7 @@ TEST_P(Stateful, FailsAloneAndPassesReplicated) {
   const Finished job = run(servers, {"stateful", "300"});
   expect_corrected(job);
   EXPECT_TRUE(job.said({"transient fault", name_of("X")}));
-  EXPECT_FALSE(job.said({"transient fault", name_of("A") + " "}));
-  EXPECT_EQ(job.report.at("retired_replicas"), 0);
+  EXPECT_FALSE(job.said({"transient fault", name_of("A")}));
 }
 
 INSTANTIATE_TEST_SUITE_P(

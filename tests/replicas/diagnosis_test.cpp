@@ -15,7 +15,9 @@ const std::string kStuck = "stuck=1,seed=1";
 class BadReplica : public Replicas, public testing::WithParamInterface<std::string> {
  protected:
   void expect_retired(const Finished& job) {
-    EXPECT_TRUE(job.said({"retired", name_of("X"), "redundancy is reduced"}));
+    EXPECT_TRUE(job.said({"retired", name_of("X")}));
+    EXPECT_TRUE(job.said({"redundancy is reduced"}));
+    EXPECT_FALSE(job.said({"transient fault", name_of("A")}));
     EXPECT_EQ(job.report.at("retired_replicas"), 1);
   }
 };

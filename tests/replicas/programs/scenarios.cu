@@ -14,7 +14,7 @@
 __global__ void store_time(unsigned* out) {
   unsigned long long nanoseconds;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
-  *out = nanoseconds ^ clock64();
+  *out = nanoseconds + 31 * clock64();
 }
 
 __global__ void sum_in_any_order(float* sum) {
