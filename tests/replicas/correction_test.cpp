@@ -108,6 +108,14 @@ TEST_P(Pair, DamageIsCorrectedManyReadBacksLater) {
   expect_corrected(run(GetParam(), {"scenarios", "latent", "200"}));
 }
 
+TEST_P(Pair, CrashedReplicaIsRebuiltOnAFreshServer) {
+  inject("memory=0.05,seed=1");
+  const Finished job = run(GetParam(), {"scenarios", "pointers", "200"});
+  expect_corrected(job);
+  EXPECT_EQ(job.report.at("retired_replicas"), 0);
+  EXPECT_GT(occurrences(site().faulty_daemon().log(), ") starts"), 1);
+}
+
 TEST_P(Pair, ReplayRepeatsNoPrintfOrCallback) {
   inject("memory=0.04,seed=1");
   const Finished job = run(GetParam(), {"scenarios", "effects", "100"});

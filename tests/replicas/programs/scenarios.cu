@@ -27,6 +27,10 @@ __global__ void absorb(unsigned* words, const unsigned* from, unsigned stride) {
   words[threadIdx.x] = stirred(words[threadIdx.x], from[threadIdx.x * stride]);
 }
 
+__global__ void stir_through(unsigned* const* pointers, unsigned salt) {
+  *pointers[threadIdx.x] = stirred(*pointers[threadIdx.x], salt);
+}
+
 namespace {
 
 void steps(unsigned count) {
@@ -47,6 +51,22 @@ void latent(unsigned count) {
     usleep(2000);
   }
   dormant.verify("the dormant memory");
+}
+
+// Most of the memory holds pointers, so damage to it tends to crash the next kernel.
+void pointers(unsigned count) {
+  Tracked state(64);
+  std::vector<unsigned*> addresses(state.expected.size());
+  std::iota(addresses.begin(), addresses.end(), state.device);
+  const size_t bytes = addresses.size() * sizeof(void*);
+  unsigned** table;
+  CHECK(cudaMalloc(&table, bytes));
+  CHECK(cudaMemcpy(table, addresses.data(), bytes, cudaMemcpyHostToDevice));
+  for (unsigned step = 0; step < count; ++step) {
+    stir_through<<<1, addresses.size()>>>(table, step);
+    for (unsigned& word : state.expected) word = stirred(word, step);
+    state.verify();
+  }
 }
 
 // Whatever time the program is told, the device must go on from that one.
@@ -138,6 +158,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)(unsigned)> scenarios = {
       {"steps", steps},
       {"latent", latent},
+      {"pointers", pointers},
       {"timer", timer},
       {"float_atomics", float_atomics},
       {"effects", effects},
