@@ -116,6 +116,9 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
     case wire::Command::MAP_MEMORY:
       memory_.map(command.getMapMemory());
       break;
+    case wire::Command::REUSE:
+      if (state_) zero(command.getReuse());
+      break;
     case wire::Command::UPLOAD:
       transfers_.upload(command.getUpload(), ObjectId{command.getStream()}, request.stream, request.data);
       break;

@@ -54,6 +54,7 @@ class Executor {
   void track(wire::Track::Reader command);
   void track_creation(wire::Command::Reader command);
   Answer track_module(ObjectId id, Bytes image);
+  void zero(wire::Range::Reader range);
   Answer run_on_state(const Request& request);
   Answer digest_state(wire::DigestState::Reader command);
   Answer self_test(unsigned launches);

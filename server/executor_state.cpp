@@ -106,6 +106,12 @@ Answer Executor::track_module(ObjectId id, Bytes image) {
   return answer_of_message(info.builder());
 }
 
+void Executor::zero(wire::Range::Reader range) {
+  const CUdeviceptr start = memory_.resolve(DevicePtr{range.getAddress()}, range.getBytes());
+  check(cu_.cuMemsetD8Async(start, 0, range.getBytes(), kernels().stream()));
+  kernels().finish();
+}
+
 Answer Executor::run_on_state(const Request& request) {
   const wire::Command::Reader command = request.command;
   if (!state_) throw CudaError(CUDA_ERROR_ILLEGAL_STATE, "this command needs track first");

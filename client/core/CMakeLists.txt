@@ -14,3 +14,4 @@ target_link_options(dscuda_core PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete,--
 set_target_properties(dscuda_core PROPERTIES LINK_DEPENDS ${exports})
 
 configure_file(../api/include/dscuda.h ${PROJECT_BINARY_DIR}/include/dscuda.h COPYONLY)
+set_source_files_properties(../replica/reading.cpp PROPERTIES COMPILE_OPTIONS -O3)  # Vectorizes the digest.

@@ -70,12 +70,20 @@ void Session::close() {
 }
 
 std::shared_ptr<const Block> Session::allocate(std::size_t bytes) {
+  std::shared_ptr<const Block> block;
   try {
-    return heap_->allocate(bytes);
+    block = heap_->allocate(bytes);
   } catch (const CudaError& error) {
     if (error.status() != CUDA_ERROR_OUT_OF_MEMORY || !pools_.reclaim()) throw;
+    block = heap_->allocate(bytes);
   }
-  return heap_->allocate(bytes);
+  if (block->bytes < protocol::kPageBytes) {  // Larger ones have pages of their own, which are new.
+    Command command;
+    command->initReuse().setAddress(block->address);
+    command->getReuse().setBytes(block->bytes);
+    link_->post(command);
+  }
+  return block;
 }
 
 std::shared_ptr<Lease> Session::map(std::uint64_t address, std::uint64_t bytes, ObjectId memory) {

@@ -19,7 +19,8 @@ namespace dscuda::digest {
 
 constexpr std::size_t kChunkBytes = std::size_t{256} << 10;  // A region's last chunk may be shorter.
 
-DSCUDA_ON_BOTH constexpr std::uint64_t of_word(std::uint64_t word, std::uint64_t index) {
+[[gnu::always_inline]] DSCUDA_ON_BOTH constexpr std::uint64_t of_word(std::uint64_t word,
+                                                                      std::uint64_t index) {
   std::uint64_t x = word + (index + 1) * 0x9e3779b97f4a7c15;
   x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
   x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
@@ -27,7 +28,8 @@ DSCUDA_ON_BOTH constexpr std::uint64_t of_word(std::uint64_t word, std::uint64_t
 }
 
 // The bytes as little-endian words, the last one padded with zeros.
-inline std::uint64_t of_bytes(const std::byte* data, std::size_t size, std::uint64_t first_index = 0) {
+[[gnu::always_inline]] inline std::uint64_t of_bytes(const std::byte* data, std::size_t size,
+                                                     std::uint64_t first_index = 0) {
   std::uint64_t sum = 0;
   std::uint64_t word = 0;
   for (std::size_t i = 0; i < size / 8; ++i) {

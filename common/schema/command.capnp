@@ -43,6 +43,9 @@ struct Command {
     reserve @6 :Range;  # Claims addresses for later mappings.
     createMemory @7 :CreateMemory;
     mapMemory @8 :MapMemory;  # Releasing its id unmaps it.
+    reuse @36 :Range;
+    # Memory that is mapped, and idle, is handed out again. If the job is tracked, it is zeroed
+    # before the next command starts.
     upload @9 :Upload;
     download @10 :Download;
     copy @11 :Copy;

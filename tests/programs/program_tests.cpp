@@ -26,7 +26,7 @@ struct Limit {
 };
 const Limit kLimits[] = {
     {"launches.function_pointer_through_the_host", false, "Addresses of functions"},
-    {"launches.", true, "the in-kernel heap"},  // One of its kernels calls malloc.
+    {"device_heap.", true, "the in-kernel heap"},
     {".spinning_kernel_sees_its_flag", true, "its kernel cannot end until the program goes on", true},
     {"/wire", true, "its 110,000 launches would take minutes to correct", true}};
 
@@ -35,21 +35,10 @@ struct LimitReached : std::runtime_error {
 };
 
 // The programs that list their own cases.
-constexpr const char* kCasePrograms[] = {"semantics",
-                                         "semantics_shared",
-                                         "semantics_dscudacpp",
-                                         "devices",
-                                         "copies",
-                                         "launches",
-                                         "streams",
-                                         "streams_per_thread",
-                                         "memory",
-                                         "textures",
-                                         "graphs",
-                                         "thrust",
-                                         "separate",
-                                         "driver_modules",
-                                         "driver_memory"};
+constexpr const char* kCasePrograms[] = {
+    "semantics",   "semantics_shared", "semantics_dscudacpp", "devices",      "copies",   "launches",
+    "device_heap", "streams",          "streams_per_thread",  "memory",       "textures", "graphs",
+    "thrust",      "separate",         "driver_modules",      "driver_memory"};
 
 std::string repeated(const std::string& line, int times) {
   std::string text;

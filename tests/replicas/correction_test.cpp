@@ -19,6 +19,12 @@ TEST_F(Correction, SoundReplicasAgreeInSilence) {
     EXPECT_EQ(job.report.at(key), 0) << key;
 }
 
+TEST_F(Correction, FreshAllocationsAreZero) {
+  expect_passed(run("A,B", {"scenarios", "fresh_memory", "3"}));
+  inject("transfer=0.3,seed=1");
+  expect_corrected(run("X,A", {"scenarios", "fresh_memory", "10"}));
+}
+
 TEST_F(Correction, OnlyOneReplicaSendsTheBytes) {
   const Finished alone = run("A", {"scenarios", "large_uploads", "16"});
   const Finished three = run("A,B,A", {"scenarios", "large_uploads", "16"});

@@ -140,22 +140,6 @@ CASE(function_pointer_through_the_host) {
   REQUIRE(fetch(out) == 42);
 }
 
-__global__ void allocate_on_device(int** slot) {
-  *slot = static_cast<int*>(malloc(sizeof(int)));
-  **slot = 17;
-}
-__global__ void release_on_device(int** slot, int* out) {
-  *out = **slot;
-  free(*slot);
-}
-
-CASE(device_heap_outlives_a_launch) {
-  int **slot = zeroed<int*>(1), *out = counter();
-  allocate_on_device<<<1, 1>>>(slot);
-  release_on_device<<<1, 1>>>(slot, out);
-  REQUIRE(fetch(out) == 17);
-}
-
 CASE(many_queued_launches) {
   int* value = counter();
   for (int i = 0; i < 20000; ++i) add<<<1, 1>>>(value, i);

@@ -152,12 +152,27 @@ void large_uploads_on_a_small_disk(unsigned count) {
   large_uploads(count);
 }
 
+// Each allocation reuses addresses that the one before left full of ones.
+void fresh_memory(unsigned count) {
+  for (unsigned round = 0; round < count; ++round) {
+    for (const std::size_t bytes : {std::size_t{1000}, std::size_t{3} << 20}) {
+      std::vector<char> seen(bytes, 1);
+      void* memory = nullptr;
+      const bool done = cudaMalloc(&memory, bytes) == cudaSuccess &&
+                        cudaMemcpy(seen.data(), memory, bytes, cudaMemcpyDeviceToHost) == cudaSuccess &&
+                        cudaMemset(memory, 0xff, bytes) == cudaSuccess && cudaFree(memory) == cudaSuccess;
+      if (!done || seen != std::vector<char>(bytes)) std::abort();
+    }
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(unsigned)> scenarios = {
       {"steps", steps},
       {"latent", latent},
+      {"fresh_memory", fresh_memory},
       {"pointers", pointers},
       {"timer", timer},
       {"float_atomics", float_atomics},
