@@ -122,7 +122,10 @@ Answer Executor::run_on_state(const Request& request) {
       return {};
     case wire::Command::ALIAS_VARIABLE: {
       const ObjectId id{command.getAliasVariable().getVariable()};
-      aliases_.add(id, *objects_.get<Variable*>(id, Kind::variable), command.getAliasVariable().getAddress());
+      const Variable target = protocol::in_variable(DevicePtr{raw(id)})
+                                  ? *objects_.get<Variable*>(id, Kind::variable)
+                                  : Variable{*objects_.get<CUtexObject*>(id, Kind::view), 0};
+      aliases_.add(id, target, command.getAliasVariable().getAddress());
       return {};
     }
     case wire::Command::DIGEST_STATE:

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "client/replica/replay.h"
 #include "client/replica/vote.h"
@@ -37,6 +38,16 @@ bool wants_freed_memory(wire::Command::Reader command, const calls::Traits& trai
     return traits.effect == Effect::creates || command.getCall().getId() == calls::cuMemGetInfo::kId;
   return command.isMapMemory() || command.isCreateMemory() || command.isAddMirror() || command.isLoadModule();
 }
+
+std::uint64_t view_handle(Bytes answer) {
+  std::uint64_t handle = 0;
+  std::memcpy(&handle, protocol::take_data(answer, sizeof handle).data(), sizeof handle);
+  return handle;
+}
+
+// Most handles are small numbers that servers give alike. A mipmap's is not, but it is large enough
+// to be told from a kernel's other arguments.
+bool can_be_aliased(Bytes view_answer) { return view_handle(view_answer) > UINT32_MAX; }
 
 void fail(Completion& completion, const CudaError& error) {
   completion.status = error.status();
@@ -214,7 +225,7 @@ void Replicated::ask_all(Command& command, Bytes data, Completion& caller) {
                                               : std::find_if(answers.begin(), answers.end(), failed);
   if (chosen == answers.end()) chosen = answers.begin();
   Completion& answer = **chosen;
-  if (reader.isCreateView() && !failed(&answer) &&
+  if (reader.isCreateView() && !failed(&answer) && !can_be_aliased(answer.answer) &&
       std::any_of(answers.begin(), answers.end(),
                   [&](const auto& each) { return each->answer != answer.answer; })) {
     answer.status = CUDA_ERROR_NOT_SUPPORTED;
@@ -261,7 +272,8 @@ std::vector<std::shared_ptr<Completion>> Replicated::ask_survivors(Command& comm
 void Replicated::note_created(Command& command, Bytes data,
                               const std::vector<std::shared_ptr<Completion>>& answers) {
   const Bytes answer = answers.front()->answer;
-  group_.objects().add_object(command, data, command->isCreateView() ? answer : Bytes{});
+  const bool same_on_all = command->isCreateView() && !can_be_aliased(answer);
+  group_.objects().add_object(command, data, same_on_all ? answer : Bytes{});
   if (command->isLoadModule()) {
     for (const auto& each : answers) {
       Bytes info = each->answer;
@@ -271,14 +283,22 @@ void Replicated::note_created(Command& command, Bytes data,
     }
   } else if (command->isFindVariable()) {
     Bytes range = answer;
-    Command alias;
-    alias->initAliasVariable().setVariable(command->getFindVariable().getId());
-    alias->getAliasVariable().setAddress(protocol::IncomingMessage(range).root<wire::Range>().getAddress());
-    group_.objects().add_setting(alias);
-    group_.post(alias);
+    alias(command->getFindVariable().getId(),
+          protocol::IncomingMessage(range).root<wire::Range>().getAddress());
+  } else if (command->isCreateView() && !same_on_all) {
+    alias(command->getCreateView().getId(), view_handle(answer));
   } else if (command->isAddMirror() && !command->getAddMirror().getClear()) {
     checkpoint();  // It has changes from the start, which a replay must not collect before now.
   }
+}
+
+// The program knows the object by the leader's number for it, and each server must use its own.
+void Replicated::alias(std::uint64_t id, std::uint64_t known_as) {
+  Command command;
+  command->initAliasVariable().setVariable(id);
+  command->getAliasVariable().setAddress(known_as);
+  group_.objects().add_setting(command);
+  group_.post(command);
 }
 
 void Replicated::note_setting(Command& command) {

@@ -28,6 +28,7 @@ class Replicated final : public Device {
   void ask_all(Command& command, Bytes data, Completion& caller);
   std::vector<std::shared_ptr<Completion>> ask_survivors(Command& command, Bytes data);
   void note_created(Command& command, Bytes data, const std::vector<std::shared_ptr<Completion>>& answers);
+  void alias(std::uint64_t id, std::uint64_t known_as);
   void note_setting(Command& command);
   void release(ObjectId id);
 

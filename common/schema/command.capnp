@@ -287,6 +287,7 @@ struct ModuleInfo {
 struct AliasVariable {
   # The program knows the variable by this address. A launch's arguments are searched for aligned
   # words that point into it there (or just past it), and get this server's address instead.
+  # The id may also be a view's, whose handle counts as the address of a variable of no bytes.
   variable @0 :UInt64;
   address @1 :UInt64;
 }

@@ -22,7 +22,6 @@ class Aliases {
   }
 
   void release(ObjectId id) {
-    if (!protocol::in_variable(DevicePtr{raw(id)})) return;
     std::erase_if(by_alias_, [&](const auto& alias) { return alias.second.id == id; });
   }
 

@@ -61,6 +61,8 @@ using Diagnosis = Replicas;
 TEST_F(Diagnosis, TwoBadReplicasAreAnError) {
   for (const std::string& faults :
        {kStuck, std::string("memory=1,seed=1"), std::string("transfer=1,seed=1")}) {
+    // With one real GPU, X and Y are the same one, and its defect agrees with itself.
+    if (faults == kStuck && uses_real_gpu()) continue;
     SCOPED_TRACE(faults);
     inject(faults);
     const Finished job = run("X,Y", {"scenarios", "steps", "20"});
