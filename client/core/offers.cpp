@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <map>
 
 #include "client/remote/remote.h"
@@ -100,6 +101,11 @@ std::vector<Offer> find_offers(Report& report) {
   if (auto unset = Correction::unset; settings.correct) {
     replica_control().correction.compare_exchange_strong(
         unset, *settings.correct ? Correction::on : Correction::off);
+  }
+  if (const char* spares = std::getenv("DSCUDA_SERVER_SPARE"); spares && *spares) {
+    notify(
+        NoticeLevel::warning,
+        "DSCUDA_SERVER_SPARE has no effect in this release. To survive the loss of a server, name replicas");
   }
   Nodes nodes;
   const JobIdentity job = JobIdentity::of_this_process();

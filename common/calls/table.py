@@ -54,7 +54,7 @@ def call_id(name: str) -> int:
 def parse_argument(word: str, words: list[str]) -> str:
     if word in PLAIN_ARGUMENTS:
         return PLAIN_ARGUMENTS[word]
-    if match := re.fullmatch(r"(handle|new|drop):([a-z][a-z0-9_]*)", word):
+    if match := re.fullmatch(r"(handle|new):([a-z][a-z0-9_]*)", word):
         return f"{match[1].capitalize()}<Kind::{match[2]}>"
     if match := re.fullmatch(r"in\[([0-9]{1,3})\]", word):
         length = int(match[1])
@@ -62,7 +62,7 @@ def parse_argument(word: str, words: list[str]) -> str:
             raise TableError(f"the length of '{word}' must be a 'value' argument (they count from 0)")
         return f"InArray<{length}>"
     raise TableError(f"'{word}' is not an argument; use value, in, out, in[N], device, handle:KIND, "
-                     "new:KIND, drop:KIND, or void alone")
+                     "new:KIND, or void alone")
 
 
 def parse_row(place: str, section: str, words: list[str], note: str) -> Row:
