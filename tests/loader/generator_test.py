@@ -49,7 +49,9 @@ class Output(unittest.TestCase):
 
     def test_every_symbol_is_defined_once(self):
         for api, elsewhere in (("driver", {"cuMemGetInfo_v2", "cuCtxSynchronize", "cuStreamWaitEvent"}),
-                               ("runtime", {"cudaMemcpy"})):
+                               ("runtime", {"cudaMemcpy", "dscudaBroadcast", "dscudaGetAutoVerb",
+                                            "dscudaMemcopies", "dscudaNredundancy", "dscudaSetAutoVerb",
+                                            "dscudaSetErrorHandler"})):
             symbols = re.findall(r"SYMBOL\((\w+)\)", self.files[f"client/api/{api}/symbols.inc"])
             stubs = re.findall(r'EXPORT .*__asm__\("(\w+)"\)', self.files[f"client/api/{api}/stubs.cpp"])
             self.assertEqual(sorted(stubs + list(elsewhere)), symbols)
