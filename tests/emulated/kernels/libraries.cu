@@ -39,10 +39,11 @@ extern "C" __global__ void rotate(int* values, int steps) {
   }
 }
 
-#pragma nv_diag_suppress static_var_with_dynamic_init
 extern "C" __global__ void reverse_staged(int* values) {
-  __shared__ alignas(16) int staged[128];
-  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  using Barrier = cuda::barrier<cuda::thread_scope_block>;
+  alignas(16) __shared__ int staged[128];
+  alignas(Barrier) __shared__ char room[sizeof(Barrier)];
+  Barrier& barrier = *reinterpret_cast<Barrier*>(room);
   const cg::thread_block block = cg::this_thread_block();
   if (threadIdx.x == 0) init(&barrier, blockDim.x);
   block.sync();

@@ -119,7 +119,7 @@ void WorkQueue::serve() {
     entries_.erase(next);
     running_ = entry.task.stream;
     if (!entry.task.instant) lock.unlock();
-    if (entry.task.run && (entry.finished || fault_ == CUDA_SUCCESS)) execute(entry.task);
+    if (entry.task.run && (entry.finished != nullptr || fault_ == CUDA_SUCCESS)) execute(entry.task);
     entry.task = {};
     if (!lock) lock.lock();
     running_.reset();
