@@ -44,10 +44,11 @@ if(DSCUDA_TESTS)
 endif()
 
 foreach(part common/base common/schema common/calls common/servers common/keys common/transport
-        common/control common/protocol common/mirror preprocessor kernels client/core client/api/front client/loader
+        common/control common/discovery common/protocol common/peer common/mirror
+        preprocessor kernels client/core client/api/front client/loader
         server/backend/emulated server daemon
         tests/support tests/common tests/preprocessor tests/emulated tests/client tests/server tests/daemon
-        tests/loader tests/programs tests/replicas)
+        tests/loader tests/programs tests/replicas tests/moves tests/network)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -25,6 +25,9 @@ struct Completion {
   // Runs on success, before any later reply is looked at, on whichever thread is receiving.
   std::function<void(Bytes answer)> on_answer;
 
+  // Runs after that, whatever the outcome, unless the device was lost.
+  std::function<void()> on_reply;
+
   std::vector<std::byte> answer;
   std::size_t answered_bytes = 0;
   CUresult status = CUDA_SUCCESS;

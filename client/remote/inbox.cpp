@@ -15,9 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void print(capnp::Data::Reader text, std::FILE* stream) {
-  if (text.size() == 0) return;
-  std::fwrite(text.begin(), 1, text.size(), stream);
+void print(Bytes text, std::FILE* stream) {
+  if (text.empty()) return;
+  std::fwrite(text.data(), 1, text.size(), stream);
   std::fflush(stream);
 }
 
@@ -95,8 +95,10 @@ void Inbox::read_reply() {
   report_.bytes_received += rest.size();
   protocol::IncomingMessage message(rest);
   const auto reply = message.root<wire::Reply>();
-  print(reply.getStandardOutput(), stdout);
-  print(reply.getStandardError(), stderr);
+  const Bytes output = protocol::as_bytes(reply.getStandardOutput());
+  const std::uint64_t before = output_bytes_.fetch_add(output.size());
+  print(output.subspan(std::min(output.size(), std::max(shown_before_.load(), before) - before)), stdout);
+  print(protocol::as_bytes(reply.getStandardError()), stderr);
   if (reply.getSequence() == 0) return;
 
   std::unique_lock lock(mutex_);
@@ -115,6 +117,7 @@ void Inbox::read_reply() {
     }
     if (completion->on_answer) completion->on_answer(completion->answer);
   }
+  if (completion->on_reply) completion->on_reply();
 
   lock.lock();
   expected_.erase(reply.getSequence());

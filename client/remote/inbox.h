@@ -25,6 +25,10 @@ class Inbox {
   void wait(Completion& completion);
   void read_in_background();
 
+  // How much device code has printed, and how much of that to leave out because a replay repeats it.
+  std::uint64_t output_bytes() const { return output_bytes_; }
+  void skip_output(std::uint64_t bytes) { shown_before_ = bytes; }
+
  private:
   template <class Reading>
   void take_turn(std::unique_lock<std::mutex>& lock, const Reading& reading);
@@ -38,6 +42,8 @@ class Inbox {
   Report& report_;
   const Fail fail_;
   protocol::Frame frame_;
+  std::atomic<std::uint64_t> output_bytes_ = 0;
+  std::atomic<std::uint64_t> shown_before_ = 0;
 
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Completion>> expected_;

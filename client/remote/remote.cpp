@@ -75,9 +75,13 @@ void Remote::call(Command& command, Bytes data, const std::shared_ptr<Completion
 }
 
 void Remote::round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
+  send_now(command, data, completion);
+  await(*completion);
+}
+
+void Remote::send_now(Command& command, Bytes data, std::shared_ptr<Completion> completion) {
   report_.round_trips += trips_per_wait_;
-  outbox_.add(command, data, completion, true);
-  inbox_.wait(*completion);
+  outbox_.add(command, data, std::move(completion), true);
 }
 
 std::optional<CudaError> Remote::loss() const { return lost_ ? loss_ : std::nullopt; }

@@ -21,9 +21,19 @@ class Remote final : public Device {
   std::optional<CudaError> loss() const override;
   void close() override;
 
+  // The two halves of `call`, for a layer that orders commands under a lock but waits outside it.
+  void send_now(Command& command, Bytes data, std::shared_ptr<Completion> completion);
+  void await(Completion& completion) { inbox_.wait(completion); }
+
+  const JobTicket& ticket() const { return *ticket_; }
+  std::uint64_t output_bytes() const { return inbox_.output_bytes(); }
+  void skip_output(std::uint64_t bytes) { inbox_.skip_output(bytes); }
+
+  // Stops using a server that may still be there, as if it had been lost.
+  CudaError fail(const std::string& why);
+
  private:
   void round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion);
-  CudaError fail(const std::string& why);
   CudaError end_with(const CudaError& error);
   void watch_pulse();
 

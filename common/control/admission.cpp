@@ -13,6 +13,7 @@ class DaemonTicket : public JobTicket {
       : daemon_(server, find_client_credentials(Role::user)), ticket_(daemon_.admit(job)) {}
 
   Lane open_lane(unsigned index) const override { return daemon_.open_lane(ticket_, index); }
+  PeerAccess peer_access() const override { return {daemon_.address(), ticket_}; }
 
  private:
   DaemonClient daemon_;

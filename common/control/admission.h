@@ -8,11 +8,14 @@
 
 #include "common/control/gpu_description.h"
 #include "common/servers/server_list.h"
-#include "common/transport/lane.h"
+#include "common/transport/lane_handshake.h"
 
 namespace dscuda {
 
-constexpr unsigned kMaxLanes = 16;
+constexpr unsigned kOrderLane = 16;
+constexpr unsigned kPeerLane = 17;
+constexpr unsigned kMaxLanes = 18;
+constexpr unsigned kMaxPeerLanes = 16;  // Open at once.
 
 // All GPUs of the node that `server` names.
 std::vector<GpuDescription> describe_node(const ServerName& server);
@@ -25,6 +28,13 @@ struct JobIdentity {
   static JobIdentity of_this_process();
 };
 
+// The right to read one server's state, which can be handed to another server:
+// connect_lane(daemon, ticket, kPeerLane).
+struct PeerAccess {
+  Address daemon;
+  LaneTicket ticket;
+};
+
 // The right to one fresh dscudasvr.
 class JobTicket {
  public:
@@ -32,6 +42,8 @@ class JobTicket {
 
   // Each index below kMaxLanes opens once, at any time and from any thread. Lane 0 comes first.
   virtual Lane open_lane(unsigned index) const = 0;
+
+  virtual PeerAccess peer_access() const = 0;
 };
 
 std::unique_ptr<JobTicket> admit_job(const ServerName& server, const JobIdentity& job);

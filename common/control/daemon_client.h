@@ -42,6 +42,7 @@ class DaemonClient {
   std::vector<JobStatus> jobs() const;
   Lane open_lane(const LaneTicket& ticket, unsigned index) const;
 
+  const Address& address() const { return address_; }
   const std::string& release() const { return release_; }
   bool authenticated() const { return credentials_.has_value(); }
 

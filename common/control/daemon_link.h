@@ -32,6 +32,9 @@ class DaemonLink {
   // Waits for the client to open this lane; throws an Error after 10 seconds. Thread-safe.
   Lane take_lane(unsigned index);
 
+  // Sleeps until a peer opens a lane. Throws an Error when the daemon has gone.
+  Lane accept_peer_lane();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

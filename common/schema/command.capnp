@@ -8,7 +8,9 @@
 #   0       A Greeting, then batches of Commands one way and Replies the other. A batch is one frame
 #           of whole messages, end to end. Commands are numbered from 1 in the order sent.
 #   1       The client sends a byte each second, and the server echoes it.
-#   2...    Stripes for each direction, opened when first needed.
+#   2-15    Stripes for each direction, opened when first needed.
+#   16      Orders from the daemon and reports to it (control.capnp), which the server passes on unread.
+#   17      A peer that reads the job's state (peer.capnp). It may be opened many times.
 #
 # A message may have data, which travels by its size: small data follows the message within the
 # frame, padded to a word; data up to one chunk is the next frame; anything larger is cut into
@@ -66,7 +68,8 @@ struct Command {
     mergeChanges @23 :Void;  # The data is PageChanges that the host made.
     collectChanges @24 :Void;  # Answers with PageChanges that the device made; a large answer has a sequel.
 
-    # The rest serve replicas, and need `track` first. Those that touch the state wait for the device.
+    # The rest serve replicas and moves, and need `track` first.
+    # Those that touch the state wait for the device.
     track @26 :Track;
     mute @27 :Bool;  # While set, what device code prints is thrown away.
     aliasVariable @28 :AliasVariable;
@@ -79,6 +82,9 @@ struct Command {
     selfTest @35 :UInt32;
     # Launches a kernel with a known result that many times (1,024 at most). Answers with a UInt64
     # for each launch, which is 0 if the result was right. It leaves the state alone.
+    pullState @37 :PullState;  # Answers with a PullProgress.
+    readLooseState @38 :Void;  # Answers with a LooseState.
+    writeLooseState @39 :Void;  # The data is a LooseState.
   }
 }
 
@@ -233,6 +239,10 @@ struct CreateView {
   pitch @8 :UInt64;
   sampling @9 :Data;  # A CUDA_TEXTURE_DESC.
   reinterpretation @10 :Data;  # A CUDA_RESOURCE_VIEW_DESC, or empty.
+
+  handle @11 :UInt64;
+  # If not 0, kernels already know the view by this number, and the server gets the driver to give it
+  # again, or fails with CUDA_ERROR_NOT_SUPPORTED. Its linear memory need not be mapped any more.
 }
 
 struct BuildGraph {
@@ -278,6 +288,11 @@ struct Track {
   # - loadModule answers with a ModuleInfo.
 
   replica @0 :UInt32;  # Differs between a job's servers, so that injected faults do.
+
+  light @1 :Bool;
+  # For a job that only has to be able to move. Until its state is first asked for, it costs nothing and
+  # changes nothing: no memory is zeroed or set aside, collectChanges does not wait, and loadModule has no
+  # answer. State can pass only between servers that are alike in this.
 }
 
 struct ModuleInfo {
@@ -287,6 +302,7 @@ struct ModuleInfo {
 struct AliasVariable {
   # The program knows the variable by this address. A launch's arguments are searched for aligned
   # words that point into it there (or just past it), and get this server's address instead.
+  # So do words that equal the address, in mergeChanges and in an upload of up to one chunk.
   # The id may also be a view's, whose handle counts as the address of a variable of no bytes.
   variable @0 :UInt64;
   address @1 :UInt64;
@@ -302,4 +318,50 @@ struct DigestState {
 struct ChunkName {
   region @0 :UInt64;
   index @1 :UInt32;
+}
+
+struct PullState {
+  # Makes this server's state that of another with the same objects, by reading the chunks that differ
+  # over peer lanes. A round compares all chunks once, and its copying may take several commands. Regions
+  # that only one of the two has are left out. If no lane can be opened, it fails with
+  # CUDA_ERROR_NOT_PERMITTED, and the client may carry the bytes itself.
+
+  source @0 :PeerAccess;
+  newRound @1 :Bool;
+  budgetBytes @2 :UInt64;  # It answers once it has copied this much, or all.
+
+  last @3 :Bool;
+  # The source is at rest. It is then a failure if the regions differ, or if a digest still does after copying.
+}
+
+struct PeerAccess {
+  # Opens peer lanes of one server, and no others.
+  host @0 :Text;  # Numeric.
+  port @1 :UInt16;
+  ticketId @2 :Data;
+  key @3 :Data;
+  cipher @4 :UInt16;  # As in control.capnp.
+}
+
+struct PullProgress {
+  copiedBytes @0 :UInt64;  # By this command.
+  remainingBytes @1 :UInt64;  # In this round.
+  stateBytes @2 :UInt64;
+}
+
+struct LooseState {
+  # What an idle job has besides its objects and regions.
+
+  obstacle @0 :Text;
+  # If not empty, why another server could not carry on from this state, as a clause that names the thing:
+  # "the program uses the in-kernel heap".
+
+  failureStatus @1 :Int32;  # Of a queued command, waiting for the next synchronization.
+  failureMessage @2 :Text;
+  events @3 :List(EventTime);  # Those that were recorded and keep time.
+
+  struct EventTime {
+    event @0 :UInt64;
+    ageMilliseconds @1 :Float64;
+  }
 }

@@ -120,7 +120,7 @@ struct Job {
 # A daemon and each of its servers share a SOCK_SEQPACKET socket, with one message to a packet.
 
 struct ServerReport {
-  # A server's only message.
+  # First `failure` or `ready`.
 
   version @0 :UInt32;
   union {
@@ -129,11 +129,12 @@ struct ServerReport {
       gpu @2 :Gpu;
       gpuCount @3 :UInt32;
     }
+    fromClient @4 :Data;  # A frame of the order lane.
   }
 }
 
 struct ServerOrder {
-  # One job, then its lanes. Each order carries a file descriptor.
+  # One job, then its lanes. Those orders carry a file descriptor.
 
   union {
     job :group {  # With the user's module cache directory.
@@ -146,5 +147,6 @@ struct ServerOrder {
       keyToServer @4 :Data;
       keyToClient @5 :Data;
     }
+    toClient @6 :Data;  # A frame for the order lane.
   }
 }
