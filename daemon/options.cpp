@@ -27,6 +27,7 @@ struct Flag {
 
 constexpr Flag kSettings[] = {
     {"port", "PORT", "TCP port (65432); 0 picks a free one"},
+    {"discovery-port", "PORT", "UDP port on which to answer discovery (65431); 0 is off"},
     {"listen", "ADDRESS", "address to listen on (loopback; with credentials, all)"},
     {"credentials", "DIR", "directory with node.key and roster, from dscudactl keygen"},
     {"no-lane-encryption", nullptr, "authenticate, but send jobs' data in the clear"},
@@ -34,6 +35,7 @@ constexpr Flag kSettings[] = {
     {"state-dir", "DIR", "directory for the module cache (~/.local/state/dscuda)"},
     {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
     {"max-jobs", "N", "servers in use at once (64)"},
+    {"drain-timeout", "SECONDS", "how long SIGTERM waits for jobs to move away (60)"},
     {"emulate", "N", "serve N CPU devices in place of GPUs"},
     {"inject-faults", "PLAN", "corrupt results, for tests: transfer=P,memory=P,seed=S"},
     {"dedicated", nullptr, "give jobs the GPUs' full speed"},
@@ -175,6 +177,8 @@ Options interpret(const Settings& settings) {
   Options options;
   for (const auto& [name, setting] : settings) {
     if (name == "port") options.port = setting.number(0, 65535);
+    if (name == "discovery-port") options.discovery_port = setting.number(0, 65535);
+    if (name == "drain-timeout") options.drain_timeout = std::chrono::seconds(setting.number(0, 86400));
     if (name == "listen") options.listen = setting.name();
     if (name == "credentials") options.credentials = setting.name();
     if (name == "no-lane-encryption") options.encrypt_lanes = !setting.truth();

@@ -1,6 +1,7 @@
 // dscudad's settings. A flag overrides the same name in the configuration file.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -12,7 +13,8 @@ namespace dscuda::daemon {
 
 struct Options {
   std::uint16_t port = kDefaultPort;
-  std::string listen;  // Empty: loopback without credentials, every address with them.
+  std::uint16_t discovery_port = 65431;  // 0 for none.
+  std::string listen;                    // Empty: loopback without credentials, every address with them.
   std::string state_dir;
   std::string credentials;
   std::string log_file;
@@ -21,6 +23,7 @@ struct Options {
   unsigned emulate = 0;
   unsigned max_jobs = 64;
   std::uint64_t module_cache_bytes = kGiB;
+  std::chrono::seconds drain_timeout{60};
   bool background = false;
   bool encrypt_lanes = true;
 };

@@ -25,7 +25,8 @@ class DaemonFixture : public testing::Test {
 
   // Runs a daemon that is expected to end by itself.
   Outcome run_daemon(std::vector<std::string> flags) {
-    flags.insert(flags.begin(), {dscudad, "--port", "0", "--state-dir", dir / "state"});
+    flags.insert(flags.begin(),
+                 {dscudad, "--port", "0", "--discovery-port", "0", "--state-dir", dir / "state"});
     return run(flags);
   }
 

@@ -59,8 +59,8 @@ TEST_F(Network, OnlyADaemonWithCredentialsListensBeyondLoopback) {
   EXPECT_TRUE(contains(outcome.err, "dscudactl keygen"));
 
   ASSERT_EQ(ctl({"keygen"}).status, 0);
-  Subprocess secured(
-      {dscudad, "--emulate", "1", "--state-dir", dir / "state", "--credentials", dir / "config/dscuda"});
+  Subprocess secured({dscudad, "--emulate", "1", "--discovery-port", "0", "--state-dir", dir / "state",
+                      "--credentials", dir / "config/dscuda"});
   ASSERT_TRUE(secured.await_output("ready on")) << secured.err();
   Lane lane = admit_job({kOutsideAddress}, {"job"})->open_lane(0);
   EXPECT_TRUE(echoes(lane));

@@ -10,8 +10,8 @@ namespace {
 std::vector<std::string> command_line(const std::string& executable, const std::string& state_dir,
                                       const std::vector<std::string>& flags) {
   // Of two flags with one name, the later counts.
-  std::vector<std::string> words{executable,  "--port",      "0",      "--listen",
-                                 "127.0.0.1", "--state-dir", state_dir};
+  std::vector<std::string> words{executable, "--port",           "0", "--listen", "127.0.0.1", "--state-dir",
+                                 state_dir,  "--discovery-port", "0"};
   if (!uses_real_gpu()) words.insert(words.end(), {"--emulate", "1"});
   words.insert(words.end(), flags.begin(), flags.end());
   return words;
@@ -33,7 +33,7 @@ TestDaemon::TestDaemon(const std::vector<std::string>& flags, const Environment&
 }
 
 TestDaemon::~TestDaemon() {
-  process_.signal(SIGTERM);
+  process_.signal(SIGINT);
   process_.signal(SIGCONT);
   process_.wait(std::chrono::seconds(10));
 }

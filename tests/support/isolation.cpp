@@ -1,0 +1,14 @@
+// Compiled into every test, so that nothing it starts looks for daemons or falls back on the developer's
+// own. A test that wants either sets the variable again.
+#include <cstdlib>
+
+namespace dscuda::test {
+namespace {
+
+[[gnu::constructor]] void isolate() {
+  setenv("DSCUDA_DISCOVERY", "off", 1);
+  unsetenv("DSCUDA_SERVER_SPARE");
+}
+
+}  // namespace
+}  // namespace dscuda::test
