@@ -8,6 +8,8 @@
 
 namespace dscuda::discovery {
 
+constexpr std::uint16_t kDefaultUdpPort = 65431;
+
 using NodeId = std::array<std::uint8_t, 16>;  // Random, and new each time a daemon starts.
 
 // What the GPU's owner is doing with it, as far as the daemon knows.

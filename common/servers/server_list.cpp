@@ -180,4 +180,13 @@ std::vector<VirtualGpuSpec> configured_servers() {
   return parse_server_list(text ? text : "", "DSCUDA_SERVER");
 }
 
+std::vector<ServerName> configured_spares() {
+  const char* text = std::getenv("DSCUDA_SERVER_SPARE");
+  std::vector<ServerName> spares;
+  for (const VirtualGpuSpec& gpu : parse_server_list(text ? text : "", "DSCUDA_SERVER_SPARE")) {
+    for (const auto& members : gpu.replicas) spares.insert(spares.end(), members.begin(), members.end());
+  }
+  return spares;
+}
+
 }  // namespace dscuda

@@ -1,4 +1,4 @@
-// The syntax of DSCUDA_SERVER and DSCUDA_SERVER_CONF.
+// The syntax of DSCUDA_SERVER, DSCUDA_SERVER_CONF and DSCUDA_SERVER_SPARE.
 #pragma once
 
 #include <cstdint>
@@ -35,5 +35,8 @@ std::vector<VirtualGpuSpec> parse_server_list(std::string_view text, std::string
 
 // Reads the file in DSCUDA_SERVER_CONF, else DSCUDA_SERVER. Empty when neither names a server.
 std::vector<VirtualGpuSpec> configured_servers();
+
+// Every server in DSCUDA_SERVER_SPARE, in order, however they are joined. Some may be `auto`.
+std::vector<ServerName> configured_spares();
 
 }  // namespace dscuda

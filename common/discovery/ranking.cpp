@@ -1,0 +1,34 @@
+#include <sodium.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "common/discovery/discover.h"
+
+namespace dscuda::discovery {
+
+std::vector<ServerName> best_first(const std::vector<FoundNode>& nodes) {
+  // GPUs that differ only by noise must tie, or every job that starts now would choose the same one.
+  constexpr int kLoadStep = 10;
+  constexpr std::uint64_t kMemoryStep = 256 * kMiB;
+  using Rank = std::tuple<bool, unsigned, int, std::uint64_t, std::uint32_t>;
+
+  initialize_sodium();
+  std::vector<std::pair<Rank, ServerName>> ranked;
+  for (const FoundNode& node : nodes) {
+    if (node.advert.draining || node.advert.full) continue;
+    for (unsigned index = 0; index < node.advert.gpus.size(); ++index) {
+      const GpuAdvert& gpu = node.advert.gpus[index];
+      ranked.emplace_back(Rank{gpu.emulated, gpu.jobs, std::max(gpu.load_percent, 0) / kLoadStep,
+                               ~(gpu.free_memory / kMemoryStep), randombytes_random()},
+                          ServerName{node.server.host, node.server.port, index});
+    }
+  }
+  std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::vector<ServerName> servers;
+  servers.reserve(ranked.size());
+  for (auto& [rank, server] : ranked) servers.push_back(std::move(server));
+  return servers;
+}
+
+}  // namespace dscuda::discovery
