@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "common/protocol/message.h"
+#include "server/answer.h"
 #include "server/resources.h"
 
 namespace dscuda::server {
@@ -140,9 +141,15 @@ void run(CallState& call, Function function, std::index_sequence<kAt...>) {
 }  // namespace
 
 std::vector<std::byte> run_forwarded(const Backend& backend, Objects& objects, const Memory& memory,
-                                     wire::Call::Reader call) {
+                                     wire::Call::Reader call, EventTimes* times) {
   const Driver& cu = backend.driver();
   CallState state{cu, backend.device(), objects, memory, protocol::as_bytes(call.getArguments())};
+  if (times && call.getId() == calls::cuEventElapsedTime::kId) {
+    const auto start = state.take<ObjectId>();
+    const auto end = state.take<ObjectId>();
+    require(state.arguments.empty());
+    return answer_of(times->elapsed(start, end));
+  }
   switch (call.getId()) {
 #define DSCUDA_FORWARDED(name, id, ...)                                                                  \
   case id:                                                                                               \
@@ -151,6 +158,10 @@ std::vector<std::byte> run_forwarded(const Backend& backend, Objects& objects, c
 #include "common/calls/forwarded.inc"
     default:
       throw CudaError(CUDA_ERROR_NOT_SUPPORTED, "the server does not know this call. Update dscudad");
+  }
+  if (times && call.getId() == calls::cuEventRecord::kId) {
+    state.arguments = protocol::as_bytes(call.getArguments());
+    times->forget(state.take<ObjectId>());
   }
   return std::move(state.outputs);
 }

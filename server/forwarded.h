@@ -3,12 +3,13 @@
 
 #include <vector>
 
+#include "server/event_times.h"
 #include "server/memory.h"
 
 namespace dscuda::server {
 
-// Gives the call's outputs.
+// Gives the call's outputs. With `times`, events that were carried here keep theirs.
 std::vector<std::byte> run_forwarded(const Backend& backend, Objects& objects, const Memory& memory,
-                                     wire::Call::Reader call);
+                                     wire::Call::Reader call, EventTimes* times = nullptr);
 
 }  // namespace dscuda::server

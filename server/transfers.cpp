@@ -96,7 +96,8 @@ void Transfers::enqueue(const Side& from, const Side& to, const Extent& extent, 
   check(cu_.cuMemcpy3DAsync(&copy, stream));
 }
 
-void Transfers::upload(wire::Upload::Reader command, ObjectId stream_id, CUstream stream, CommandData& data) {
+void Transfers::upload(wire::Upload::Reader command, ObjectId stream_id, CUstream stream, CommandData& data,
+                       const Aliases* aliases) {
   const Extent extent = extent_of(command.getExtent());
   require(extent.bytes() == data.size());
   if (data.striped()) {
@@ -105,6 +106,7 @@ void Transfers::upload(wire::Upload::Reader command, ObjectId stream_id, CUstrea
     const Side to = resolve(command.getTo(), extent);
     Staging::Lease lease = staging_.take(data.size());
     data.read(lease.bytes);
+    if (aliases && !to.array) aliases->translate_upload(lease.bytes, to.device);
     enqueue({.type = CU_MEMORYTYPE_HOST,
              .host = lease.bytes.data(),
              .pitch = extent.width_bytes,

@@ -8,6 +8,7 @@
 #include "server/faults.h"
 #include "server/memory.h"
 #include "server/staging.h"
+#include "server/state/aliases.h"
 #include "server/state/system_kernels.h"
 
 namespace dscuda::server {
@@ -16,7 +17,9 @@ class Transfers {
  public:
   Transfers(const Backend& backend, const Objects& objects, const Memory& memory, Completions& completions);
 
-  void upload(wire::Upload::Reader command, ObjectId stream_id, CUstream stream, CommandData& data);
+  // With `aliases`, data of up to one chunk is translated on its way to linear memory.
+  void upload(wire::Upload::Reader command, ObjectId stream_id, CUstream stream, CommandData& data,
+              const Aliases* aliases = nullptr);
   void copy(wire::Copy::Reader command, CUstream stream) const;
   void fill(wire::Fill::Reader command, CUstream stream) const;
 

@@ -62,4 +62,8 @@ std::uint64_t create_view(const Driver& cu, Objects& objects, const Memory& memo
   return handle;
 }
 
+std::uint64_t Views::create(wire::CreateView::Reader command) {
+  return create_view(backend_.driver(), objects_, memory_, command);
+}
+
 }  // namespace dscuda::server

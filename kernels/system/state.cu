@@ -3,6 +3,8 @@
 
 using dscuda::digest::of_word;
 using dscuda::system_kernels::DigestTask;
+using dscuda::system_kernels::Interval;
+using dscuda::system_kernels::interval_of;
 using dscuda::system_kernels::kThreads;
 using std::uint64_t;
 
@@ -67,6 +69,35 @@ extern "C" __global__ void digest_each(DigestTask* tasks) {
   __syncthreads();
   const uint64_t sum = block_sum(digest_share(address, bytes, threadIdx.x, blockDim.x));
   if (threadIdx.x == 0) tasks[blockIdx.x].digest = sum;
+}
+
+// A block for each task, whose address is aligned. If one of its words lies in an interval, the result is set
+// to interval_of that word. Nearly all words are outside `hull`, and cost no more than a digest's.
+extern "C" __global__ void find_word(DigestTask* tasks, Interval hull, const Interval* intervals,
+                                     uint64_t count) {
+  __shared__ uint64_t address, bytes;
+  if (threadIdx.x == 0) {
+    address = tasks[blockIdx.x].address;
+    bytes = tasks[blockIdx.x].bytes;
+  }
+  __syncthreads();
+  const auto* words = reinterpret_cast<const uint64_t*>(address);
+  const uint64_t end = bytes / 8, step = blockDim.x;
+  uint64_t found = 0;
+  const auto look = [&](uint64_t word) {
+    if (word - hull.first <= hull.last - hull.first && found == 0) found = interval_of(word, intervals, count);
+  };
+  uint64_t i = threadIdx.x;
+  for (; i + 3 * step < end; i += 4 * step) {
+    const uint64_t a = words[i], b = words[i + step], c = words[i + 2 * step], d = words[i + 3 * step];
+    look(a);
+    look(b);
+    look(c);
+    look(d);
+  }
+#pragma unroll 1
+  for (; i < end; i += step) look(words[i]);
+  if (found != 0) tasks[blockIdx.x].digest = found;
 }
 
 extern "C" __global__ void exclusive_or(uint64_t* target, const uint64_t* mask, uint64_t words) {

@@ -15,6 +15,26 @@ struct DigestTask {
   std::uint64_t digest;  // The result.
 };
 
+struct Interval {
+  std::uint64_t first;
+  std::uint64_t last;
+};
+
+// The last of the sorted intervals that starts at or before `word`, counted from 1, if it holds it. Else 0.
+DSCUDA_ON_BOTH inline std::uint64_t interval_of(std::uint64_t word, const Interval* intervals,
+                                                std::uint64_t count) {
+  std::uint64_t before = 0;
+  while (before < count) {
+    const std::uint64_t middle = (before + count) / 2;
+    if (intervals[middle].first <= word) {
+      before = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return before > 0 && word <= intervals[before - 1].last ? before : 0;
+}
+
 // One thread's part in the self-test. Each float operation is one that IEEE 754 rounds exactly.
 DSCUDA_ON_BOTH inline std::uint64_t exercise(std::uint64_t thread, unsigned rounds) {
   std::uint64_t x = thread + 1;

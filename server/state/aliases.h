@@ -1,46 +1,37 @@
-// The program knows a module variable by one server's address for it. The others translate that
-// address where they can see it, in a launch's arguments.
+// The program knows a module variable by one server's address for it. The others translate that address
+// where they can see it (AliasVariable). Where no alias differs from this server's address, that is free.
 #pragma once
 
-#include <cstring>
 #include <map>
+#include <set>
+#include <unordered_map>
 #include <vector>
 
+#include "common/mirror/page_change.h"
 #include "server/memory.h"
 
 namespace dscuda::server {
 
 class Aliases {
  public:
-  // Replaces any that it overlaps, since their modules must be gone.
-  void add(ObjectId id, const Variable& variable, std::uint64_t alias) {
-    require(alias != 0 && alias <= UINT64_MAX - variable.bytes);
-    std::erase_if(by_alias_, [&](const auto& other) {
-      return other.first < alias + variable.bytes && alias < other.first + other.second.variable.bytes;
-    });
-    by_alias_[alias] = {id, variable};
-  }
+  // Replaces the id's own alias. Fails if it overlaps another's, since a word would then have two meanings.
+  void add(ObjectId id, const Variable& variable, std::uint64_t alias);
 
-  void release(ObjectId id) {
-    std::erase_if(by_alias_, [&](const auto& alias) { return alias.second.id == id; });
-  }
+  // For every release, of any kind of object.
+  void release(ObjectId id);
 
-  // Valid until the next call.
-  Bytes translate(Bytes arguments) {
-    if (by_alias_.empty()) return arguments;
-    translated_.assign(arguments.begin(), arguments.end());
-    for (std::size_t at = 0; at + 8 <= translated_.size(); at += 8) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, &translated_[at], 8);
-      const auto after = by_alias_.upper_bound(word);
-      if (after == by_alias_.begin()) continue;
-      const auto& [alias, target] = *std::prev(after);
-      if (word - alias > target.variable.bytes) continue;
-      word = target.variable.address + (word - alias);
-      std::memcpy(&translated_[at], &word, 8);
-    }
-    return translated_;
-  }
+  // For a launch's arguments. Valid until the next call.
+  Bytes translate(Bytes arguments) { return differing_ == 0 ? arguments : translate_copy(arguments); }
+
+  // For data on its way to `destination`, by which its words are aligned. Transfers::upload calls it.
+  void translate_upload(MutableBytes data, std::uint64_t destination) const;
+
+  // For mergeChanges, before the changes are applied.
+  void translate_merged(std::span<mirror::PageChange> changes);
+
+  // For collectChanges, before the changes are sent or digested. Host and device disagree about the bytes of
+  // a translated word, so when either changes some of them, all must travel.
+  void widen_collected(std::span<mirror::PageChange> changes);
 
  private:
   struct Target {
@@ -48,7 +39,16 @@ class Aliases {
     Variable variable;
   };
 
+  Bytes translate_copy(Bytes arguments);
+  bool translate_exact(void* word) const;
+  void widen(mirror::PageChange& change);
+
   std::map<std::uint64_t, Target> by_alias_;
+  std::unordered_map<ObjectId, std::uint64_t> by_id_;
+  std::size_t differing_ = 0;
+  std::uint64_t lowest_ = UINT64_MAX;  // All aliases that differ start within these.
+  std::uint64_t highest_ = 0;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> translated_words_;  // Mirror and offset.
   std::vector<std::byte> translated_;
 };
 

@@ -43,6 +43,7 @@ ModuleState inspect_module(const Backend& backend, CUmodule module, Bytes image)
     }
   }
   if (listed.uses_heap) state.hidden = "the in-kernel heap";
+  if (!state.hidden.empty()) state.obstacle = "the program uses " + state.hidden;
   return state;
 }
 

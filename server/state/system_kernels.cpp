@@ -21,6 +21,15 @@ std::uint64_t digest_in_place(const DigestTask& task) {
   return zeros ? 0 : digest::of_bytes(data, task.bytes);
 }
 
+std::uint64_t find_in_place(const DigestTask& task, Interval hull, std::span<const Interval> intervals) {
+  for (const std::uint64_t word :
+       std::span(reinterpret_cast<const std::uint64_t*>(task.address), task.bytes / 8)) {
+    if (word - hull.first > hull.last - hull.first) continue;
+    if (const auto found = system_kernels::interval_of(word, intervals.data(), intervals.size())) return found;
+  }
+  return 0;
+}
+
 }  // namespace
 
 SystemKernels::SystemKernels(const Backend& backend, bool on_cpu)
@@ -30,6 +39,7 @@ SystemKernels::SystemKernels(const Backend& backend, bool on_cpu)
   module_ = own(module, cu_.cuModuleUnload);
   check(cu_.cuModuleGetFunction(&digest_row_, module, "digest_row"));
   check(cu_.cuModuleGetFunction(&digest_each_, module, "digest_each"));
+  check(cu_.cuModuleGetFunction(&find_word_, module, "find_word"));
   check(cu_.cuModuleGetFunction(&exclusive_or_, module, "exclusive_or"));
   check(cu_.cuModuleGetFunction(&self_test_, module, "self_test"));
 }
@@ -48,20 +58,45 @@ void SystemKernels::digest_row(CUdeviceptr address, std::size_t bytes, MutableBy
   launch(digest_row_, parts.size() / sizeof(std::uint64_t), kThreads, stream, address, bytes, parts.data());
 }
 
-void SystemKernels::digest_each(std::span<DigestTask> tasks) {
-  if (on_cpu_ || tasks.empty()) {
-    finish();
-    for (DigestTask& task : tasks) task.digest = digest_in_place(task);
-    return;
-  }
+template <class... Arguments>
+void SystemKernels::run_tasks(CUfunction kernel, std::span<DigestTask> tasks, Arguments... arguments) {
   if (!tasks_ || tasks_->bytes().size() < tasks.size_bytes()) {
     tasks_ = PinnedBuffer(cu_, std::bit_ceil(std::max(tasks.size_bytes(), 64 * kKiB)));
   }
   std::byte* pinned = tasks_->bytes().data();
   std::memcpy(pinned, tasks.data(), tasks.size_bytes());
-  launch(digest_each_, tasks.size(), kThreads, stream(), pinned);
+  launch(kernel, tasks.size(), kThreads, stream(), pinned, arguments...);
   finish();
   std::memcpy(tasks.data(), pinned, tasks.size_bytes());
+}
+
+void SystemKernels::digest_each(std::span<DigestTask> tasks) {
+  if (!on_cpu_ && !tasks.empty()) return run_tasks(digest_each_, tasks);
+  finish();
+  for (DigestTask& task : tasks) task.digest = digest_in_place(task);
+}
+
+std::optional<std::size_t> SystemKernels::find_word(std::span<DigestTask> chunks,
+                                                    std::span<const Interval> intervals) {
+  if (chunks.empty() || intervals.empty()) return std::nullopt;
+  const Interval hull{intervals.front().first, intervals.back().last};
+  for (DigestTask& chunk : chunks) chunk.digest = 0;
+  if (on_cpu_) {
+    finish();
+    for (DigestTask& chunk : chunks) chunk.digest = find_in_place(chunk, hull, intervals);
+  } else {
+    if (interval_bytes_ < intervals.size_bytes()) {
+      const std::size_t bytes = std::bit_ceil(std::max(intervals.size_bytes(), 64 * kKiB));
+      intervals_ = DeviceBuffer(cu_, bytes);
+      interval_bytes_ = bytes;
+    }
+    check(cu_.cuMemcpyHtoDAsync(intervals_->address(), intervals.data(), intervals.size_bytes(), stream()));
+    run_tasks(find_word_, chunks, hull, intervals_->address(), intervals.size());
+  }
+  for (const DigestTask& chunk : chunks) {
+    if (chunk.digest != 0) return chunk.digest - 1;
+  }
+  return std::nullopt;
 }
 
 void SystemKernels::exclusive_or(CUdeviceptr target, CUdeviceptr mask, std::size_t words) const {

@@ -11,6 +11,7 @@
 namespace dscuda::server {
 
 using system_kernels::DigestTask;
+using system_kernels::Interval;
 
 class SystemKernels {
  public:
@@ -30,6 +31,10 @@ class SystemKernels {
   void digest_each(std::span<DigestTask> tasks);
   void exclusive_or(CUdeviceptr target, CUdeviceptr mask, std::size_t words) const;
 
+  // The index of an interval in which some word of the chunks lies. The chunks are aligned to words, and are
+  // used up. The intervals are sorted, and none is inside another.
+  std::optional<std::size_t> find_word(std::span<DigestTask> chunks, std::span<const Interval> intervals);
+
   // For each launch, the bits in which its result was wrong.
   std::vector<std::uint64_t> self_test(unsigned launches);
 
@@ -38,6 +43,10 @@ class SystemKernels {
   void launch(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stream,
               Arguments... arguments) const;
 
+  // Runs a block for each task, and returns with their results.
+  template <class... Arguments>
+  void run_tasks(CUfunction kernel, std::span<DigestTask> tasks, Arguments... arguments);
+
   const Backend& backend_;
   const Driver& cu_;
   bool on_cpu_;
@@ -45,9 +54,12 @@ class SystemKernels {
   Owned<CUmodule> module_;
   CUfunction digest_row_ = nullptr;
   CUfunction digest_each_ = nullptr;
+  CUfunction find_word_ = nullptr;
   CUfunction exclusive_or_ = nullptr;
   CUfunction self_test_ = nullptr;
   std::optional<PinnedBuffer> tasks_;
+  std::optional<DeviceBuffer> intervals_;
+  std::size_t interval_bytes_ = 0;
   std::optional<std::uint64_t> self_test_result_;
 };
 
