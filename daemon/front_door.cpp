@@ -203,7 +203,8 @@ void FrontDoor::admit_lane(Visitor& visitor) {
   UniqueFd socket = std::move(visitor.socket);
   const LaneHello& hello = visitor.opening.hello;
   if (Job* job = jobs_.find(hello)) {
-    const LaneSecrets secrets(job->ticket, hello, visitor.challenge);
+    const LaneSecrets secrets(hello.index == kPeerLane ? peer_ticket(job->ticket) : job->ticket, hello,
+                              visitor.challenge);
     if (same_key(visitor.opening.proof, secrets.client_proof)) {
       if (say(socket.get(), secrets.daemon_proof))
         jobs_.hand_over(*job, hello.index, secrets.keys, std::move(socket));

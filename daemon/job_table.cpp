@@ -6,6 +6,7 @@
 
 #include "common/control/message.h"
 #include "common/control/packet.h"
+#include "common/schema/orders.capnp.h"
 #include "daemon/log.h"
 
 namespace dscuda::daemon {
@@ -14,6 +15,8 @@ namespace {
 constexpr std::chrono::seconds kConnectLimit{10};
 constexpr std::chrono::seconds kExitLimit{3};
 constexpr std::chrono::seconds kInspectionPeriod{2};
+constexpr unsigned kPacketsPerTurn = 16;
+constexpr unsigned kPacketsAtEnd = 4096;  // More than a link holds.
 
 std::string label(const Job& job) {
   return fmt::format("job {} on GPU {} (server {})", job.identity.id, job.gpu, job.server.pid());
@@ -26,12 +29,15 @@ void let_end(Job& job) {
   job.first_lane.reset();
 }
 
-void kill_job(Job& job, std::string_view why) {
-  log_warning(fmt::format("{} is killed: {}", label(job), why));
-  job.stage = Job::Stage::killed;
-  job.deadline = Clock::time_point::max();
-  job.server.kill();
-  job.first_lane.reset();
+std::optional<std::vector<std::byte>> client_frame_in(Bytes packet) try {
+  ReceivedMessage message(packet);
+  const auto report = message.root<control::ServerReport>();
+  if (!report.isFromClient() || report.getFromClient().size() > orders::MAX_MESSAGE_BYTES)
+    return std::nullopt;
+  const Bytes frame = std::as_bytes(std::span(report.getFromClient().begin(), report.getFromClient().size()));
+  return std::vector(frame.begin(), frame.end());
+} catch (const kj::Exception&) {
+  return std::nullopt;
 }
 
 }  // namespace
@@ -45,6 +51,7 @@ JobTable::~JobTable() {
 
 bool JobTable::start(Job new_job, const UniqueFd& module_cache) {
   Job& job = jobs_.emplace_back(std::move(new_job));
+  job.serial = ++last_serial_;
   job.deadline = job.started + kConnectLimit;
   capnp::MallocMessageBuilder message;
   auto order = message.initRoot<control::ServerOrder>().initJob();
@@ -74,12 +81,44 @@ void JobTable::hand_over(Job& job, unsigned index, const LaneKeys& keys, UniqueF
   order.setCipher(static_cast<control::Cipher>(keys.cipher));
   order.setKeyToServer(data_of(keys.to_server));
   order.setKeyToClient(data_of(keys.to_client));
-  if (!send_packet(job.server.link(), serialize(message), socket.get())) return let_end(job);
+  if (!send_packet(job.server.link(), serialize(message), socket.get()) || index == kPeerLane) return;
   job.opened_lanes.set(index);
   if (index != 0) return;
   job.stage = Job::Stage::running;
   job.deadline = Clock::time_point::max();
   job.first_lane = std::move(socket);
+}
+
+bool JobTable::send_to_client(Job& job, Bytes frame) {
+  if (!job.is_live() || frame.size() > orders::MAX_MESSAGE_BYTES) return false;
+  capnp::MallocMessageBuilder message;
+  message.initRoot<control::ServerOrder>().setToClient(
+      {reinterpret_cast<const capnp::byte*>(frame.data()), frame.size()});
+  return send_packet(job.server.link(), serialize(message));
+}
+
+void JobTable::end(Job& job, std::string_view reason) {
+  if (job.stage == Job::Stage::killed) return;
+  log_warning(fmt::format("{} is killed: {}", label(job), reason));
+  job.stage = Job::Stage::killed;
+  job.deadline = Clock::time_point::max();
+  job.server.kill_leaving_reports();
+  job.first_lane.reset();
+}
+
+void JobTable::read_link(Job& job, unsigned max_packets) {
+  for (; max_packets > 0 && !job.link_ended && await_socket(job.server.link(), POLLIN, {}); --max_packets) {
+    const auto packet = receive_packet(job.server.link());
+    if (!packet) {
+      job.link_ended = true;
+      let_end(job);
+    } else if (const auto frame = client_frame_in(packet->bytes)) {
+      on_client_frame(job, *frame);
+    } else {
+      job.link_ended = true;
+      end(job, "its server sent a malformed report");
+    }
+  }
 }
 
 unsigned JobTable::live_count() const {
@@ -92,13 +131,17 @@ void JobTable::reap(const std::function<void(unsigned)>& vacated) {
       ++job;
       continue;
     }
+    read_link(*job, kPacketsAtEnd);
+    let_end(*job);
     if (job->server.ended_well() || job->stage == Job::Stage::killed) {
       log_info(label(*job) + " has ended");
     } else {
       log_error(fmt::format("{} is lost: its server {}", label(*job), job->server.how_it_ended()));
     }
     const unsigned gpu = job->gpu;
-    job = jobs_.erase(job);
+    std::list<Job> gone;
+    gone.splice(gone.end(), jobs_, job++);
+    on_gone(gone.front());
     if (std::none_of(jobs_.begin(), jobs_.end(), [&](const Job& other) { return other.gpu == gpu; }))
       vacated(gpu);
   }
@@ -106,7 +149,7 @@ void JobTable::reap(const std::function<void(unsigned)>& vacated) {
 
 void JobTable::inspect(Job& job) {
   if (trust_.is_revoked(job.user.public_key)) {
-    kill_job(job, fmt::format("the key of {} was revoked", job.user.name));
+    end(job, fmt::format("the key of {} was revoked", job.user.name));
   } else if (job.first_lane && peer_is_silent(job.first_lane.get(), kClientSilenceLimit)) {
     ::shutdown(job.first_lane.get(), SHUT_RDWR);
     log_warning(label(job) + " has lost its client's machine");
@@ -119,17 +162,16 @@ void JobTable::prepare(Poller& poller) {
   if (inspecting) next_inspection_ = now + kInspectionPeriod;
   for (Job& job : jobs_) {
     if (now >= job.deadline) {
-      kill_job(job,
-               job.stage == Job::Stage::admitted ? "its client never connected" : "it outlived its client");
+      end(job, job.stage == Job::Stage::admitted ? "its client never connected" : "it outlived its client");
     }
     if (inspecting && job.is_live()) inspect(job);
     poller.wake_at(job.deadline);
+
+    // The link hangs up when the server dies, and the copy of the lane must then close at once, or the
+    // client would not notice.
+    if (!job.link_ended) poller.watch(job.server.link(), POLLIN, [&] { read_link(job, kPacketsPerTurn); });
     if (!job.is_live()) continue;
     poller.wake_at(next_inspection_);
-
-    // Neither wakes for data. The link hangs up when the server dies, and the copy of the lane must
-    // then close at once, or the client would not notice.
-    poller.watch(job.server.link(), 0, [&] { let_end(job); });
     if (job.first_lane) poller.watch(job.first_lane.get(), POLLRDHUP, [&] { let_end(job); });
   }
 }

@@ -24,11 +24,13 @@ struct Job {
   Member user;
   LaneTicket ticket;
 
+  std::uint64_t serial = 0;  // From 1, and never reused. The table sets it.
   Stage stage = Stage::admitted;
   Clock::time_point started = Clock::now();
   Clock::time_point deadline = Clock::time_point::max();
   std::bitset<kMaxLanes> opened_lanes;
   UniqueFd first_lane;
+  bool link_ended = false;
 
   bool is_live() const { return stage == Stage::admitted || stage == Stage::running; }
 };
@@ -45,6 +47,20 @@ class JobTable {
   Job* find(const LaneHello& hello);
   void hand_over(Job& job, unsigned index, const LaneKeys& keys, UniqueFd socket);
 
+  // Passes a frame to the job's order lane, where it waits if the client has yet to open that. Never blocks:
+  // false when the job is over, the frame is too large, or the server has stopped reading.
+  [[nodiscard]] bool send_to_client(Job& job, Bytes frame);
+
+  // Kills the job's server and logs why. The job stays in the table until `on_gone`.
+  void end(Job& job, std::string_view reason);
+
+  // A frame of the job's order lane, as the client wrote it.
+  std::function<void(Job&, Bytes)> on_client_frame = [](Job&, Bytes) {};
+
+  // The server has exited, and all its frames have been delivered. The job is no longer in `all`.
+  std::function<void(const Job&)> on_gone = [](const Job&) {};
+
+  std::list<Job>& all() { return jobs_; }
   const std::list<Job>& all() const { return jobs_; }
   unsigned live_count() const;
 
@@ -54,10 +70,12 @@ class JobTable {
 
  private:
   void inspect(Job& job);
+  void read_link(Job& job, unsigned max_packets);
 
   Trust& trust_;
   std::uint64_t module_cache_bytes_;
   std::list<Job> jobs_;
+  std::uint64_t last_serial_ = 0;
   Clock::time_point next_inspection_;
 };
 

@@ -37,8 +37,13 @@ ServerProcess::~ServerProcess() {
 }
 
 void ServerProcess::kill() {
-  if (!status_) ::kill(pid_, SIGKILL);
+  kill_leaving_reports();
   close_link();
+}
+
+void ServerProcess::kill_leaving_reports() {
+  if (!status_) ::kill(pid_, SIGKILL);
+  ::shutdown(link(), SHUT_RDWR);
 }
 
 bool ServerProcess::reap() {

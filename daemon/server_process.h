@@ -28,6 +28,7 @@ class ServerProcess {
   int link() const { return link_.get(); }  // -1 once closed.
   void close_link() { link_.reset(); }
   void kill();
+  void kill_leaving_reports();  // What it has sent can still be read from the link.
 
   // Whether it has ended. Does not wait.
   bool reap();

@@ -6,6 +6,7 @@
 #include <boost/program_options.hpp>
 #include <cstdlib>
 #include <iostream>
+#include <mutex>
 #include <thread>
 
 #include "common/base/error.h"
@@ -34,25 +35,35 @@ Options parse_options(int argc, char** argv) {
   return options;
 }
 
-[[noreturn]] void end_job(Faults* faults, int status) {
+[[noreturn]] void end_job(DaemonLink& link, Faults* faults, int status) {
+  static std::mutex first_caller;
+  first_caller.lock();
+  link.hang_up();
   if (faults) faults->log_totals();
   std::_Exit(status);
 }
 
 // Answers the client even while the executor is inside the driver. When the client goes, this ends
 // the process, and with it any kernel that would never have returned.
-[[noreturn]] void echo_pulse(Lane lane, Faults* faults) {
+[[noreturn]] void echo_pulse(Lane lane, DaemonLink& link, Faults* faults) {
   try {
     for (std::byte beat{};; lane.send(bytes_of(beat))) lane.receive(std::span(&beat, 1));
   } catch (const Error&) {
-    end_job(faults, EXIT_SUCCESS);
+    end_job(link, faults, EXIT_SUCCESS);
   }
+}
+
+void accept_peers(DaemonLink& link, Executor& executor) try {
+  for (;;) executor.add_peer(link.accept_peer_lane());
+} catch (const Error&) {
+  // The link has ended, and the job with it.
 }
 
 [[noreturn]] void serve_job(DaemonLink& link, Executor& executor, Faults* faults) {
   const JobAssignment job = link.await_job();
   Lane main_lane = link.take_lane(protocol::kMainLane);
-  std::thread(echo_pulse, link.take_lane(protocol::kPulseLane), faults).detach();
+  std::thread(echo_pulse, link.take_lane(protocol::kPulseLane), std::ref(link), faults).detach();
+  std::thread(accept_peers, std::ref(link), std::ref(executor)).detach();
   Connection connection(std::move(main_lane), [&](unsigned index) { return link.take_lane(index); });
   executor.serve(connection, ModuleCache(job.module_cache_dir, job.module_cache_bytes));
 }
@@ -82,14 +93,14 @@ Options parse_options(int argc, char** argv) {
   try {
     serve_job(link, *executor, faults.get());
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::disconnected) end_job(faults.get(), EXIT_SUCCESS);
+    if (error.kind() == ErrorKind::disconnected) end_job(link, faults.get(), EXIT_SUCCESS);
     std::cerr << "dscudasvr: " << error.what() << std::endl;
   } catch (const kj::Exception& error) {
     std::cerr << "dscudasvr: malformed command: " << error.getDescription().cStr() << std::endl;
   } catch (const std::exception& error) {
     std::cerr << "dscudasvr: " << error.what() << std::endl;
   }
-  end_job(faults.get(), EXIT_FAILURE);
+  end_job(link, faults.get(), EXIT_FAILURE);
 }
 
 }  // namespace

@@ -32,6 +32,10 @@ class Remote final : public Device {
   // Stops using a server that may still be there, as if it had been lost.
   CudaError fail(const std::string& why);
 
+  // Makes a refused connection a loss at once, even where a tunnel that is restarting could be the cause.
+  // For a job that has somewhere else to go.
+  void give_up_when_refused() { gives_up_when_refused_ = true; }
+
  private:
   void round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion);
   CudaError end_with(const CudaError& error);
@@ -49,6 +53,7 @@ class Remote final : public Device {
   std::mutex loss_mutex_;
   std::optional<CudaError> loss_;  // Fixed once `lost_` is set.
   std::atomic<bool> lost_ = false;
+  std::atomic<bool> gives_up_when_refused_ = false;
 
   Inbox inbox_;
   Outbox outbox_;

@@ -13,7 +13,7 @@ class DaemonTicket : public JobTicket {
       : daemon_(server, find_client_credentials(Role::user)), ticket_(daemon_.admit(job)) {}
 
   Lane open_lane(unsigned index) const override { return daemon_.open_lane(ticket_, index); }
-  PeerAccess peer_access() const override { return {daemon_.address(), ticket_}; }
+  PeerAccess peer_access() const override { return {daemon_.address(), peer_ticket(ticket_)}; }
 
  private:
   DaemonClient daemon_;
@@ -21,6 +21,10 @@ class DaemonTicket : public JobTicket {
 };
 
 }  // namespace
+
+LaneTicket peer_ticket(const LaneTicket& ticket) {
+  return {ticket.id, derive_key(ticket.session_key, "peer lanes"), ticket.cipher};
+}
 
 std::vector<GpuDescription> describe_node(const ServerName& server) {
   return DaemonClient(server, find_client_credentials(Role::user)).describe().gpus;

@@ -35,12 +35,15 @@ struct PeerAccess {
   LaneTicket ticket;
 };
 
+// The ticket that opens a job's peer lanes, and no other.
+LaneTicket peer_ticket(const LaneTicket& ticket);
+
 // The right to one fresh dscudasvr.
 class JobTicket {
  public:
   virtual ~JobTicket() = default;
 
-  // Each index below kMaxLanes opens once, at any time and from any thread. Lane 0 comes first.
+  // Each index below kPeerLane opens once, at any time and from any thread. Lane 0 comes first.
   virtual Lane open_lane(unsigned index) const = 0;
 
   virtual PeerAccess peer_access() const = 0;

@@ -5,11 +5,15 @@
 #include <poll.h>
 
 #include <condition_variable>
+#include <deque>
 #include <map>
 #include <mutex>
 
 #include "common/base/error.h"
+#include "common/base/quiet_thread.h"
+#include "common/control/admission.h"
 #include "common/control/message.h"
+#include "common/control/order_relay.h"
 #include "common/control/packet.h"
 #include "common/transport/connection.h"
 #include "common/transport/lane_handshake.h"
@@ -18,6 +22,7 @@ namespace dscuda {
 namespace {
 
 constexpr std::chrono::seconds kLaneWait{10};
+constexpr std::chrono::seconds kRoomWait{1};  // A peer may open a lane before its last one's end is noticed.
 
 [[noreturn]] void throw_daemon_gone() { throw Error(ErrorKind::disconnected, "dscudad has gone"); }
 
@@ -27,7 +32,11 @@ void report(int socket, Fill fill) {
   auto root = message.initRoot<control::ServerReport>();
   root.setVersion(control::PROTOCOL_VERSION);
   fill(root);
-  if (!send_packet(socket, serialize(message))) throw_daemon_gone();
+  const std::vector<std::byte> bytes = serialize(message);
+  while (!send_packet(socket, bytes)) {
+    if (errno != EAGAIN) throw_daemon_gone();
+    await_socket(socket, POLLOUT, Clock::time_point::max());
+  }
 }
 
 Lane lane_from(Packet packet, control::ServerOrder::Lane::Reader order) {
@@ -42,19 +51,51 @@ struct DaemonLink::State {
   UniqueFd socket;
   UniqueFd module_cache;
 
-  // Of the threads that want a lane, one at a time watches the socket for all.
-  std::mutex mutex;
-  std::condition_variable watch_ended;
-  bool watched = false;
-  std::map<unsigned, Lane> lanes;
+  OrderRelay relay{[this](Bytes frame) {
+    report(socket.get(), [&](control::ServerReport::Builder root) {
+      root.setFromClient({reinterpret_cast<const capnp::byte*>(frame.data()), frame.size()});
+    });
+  }};
+  std::thread reader;
+  std::vector<std::weak_ptr<const void>> open_peers;  // The accepting thread's.
 
-  void receive_lane() {
-    auto packet = receive_packet(socket.get());
-    if (!packet) throw_daemon_gone();
-    ReceivedMessage message(packet->bytes);
-    const auto order = message.root<control::ServerOrder>();
-    if (!order.isLane()) throw std::logic_error("dscudad gave one server a second job");
-    lanes.emplace(order.getLane().getIndex(), lane_from(std::move(*packet), order.getLane()));
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::map<unsigned, Lane> lanes;
+  std::deque<Lane> peers;
+  bool ended = false;
+
+  void read_orders() {
+    while (auto packet = receive_packet(socket.get())) {
+      ReceivedMessage message(packet->bytes);
+      const auto order = message.root<control::ServerOrder>();
+      if (order.isToClient()) {
+        relay.to_client(std::as_bytes(std::span(order.getToClient().begin(), order.getToClient().size())));
+      } else if (order.isLane()) {
+        add_lane(order.getLane().getIndex(), lane_from(std::move(*packet), order.getLane()));
+      } else {
+        throw std::logic_error("dscudad gave one server a second job");
+      }
+    }
+    const std::lock_guard lock(mutex);
+    ended = true;
+    changed.notify_all();
+  }
+
+  void add_lane(unsigned index, Lane lane) {
+    if (index == kOrderLane) return relay.open(std::move(lane));
+    const std::lock_guard lock(mutex);
+    if (index != kPeerLane) {
+      lanes.emplace(index, std::move(lane));
+    } else if (peers.size() < 2 * kMaxPeerLanes) {
+      peers.push_back(std::move(lane));
+    }
+    changed.notify_all();
+  }
+
+  bool has_room_for_peer() {
+    std::erase_if(open_peers, [](const auto& lane) { return lane.expired(); });
+    return open_peers.size() < kMaxPeerLanes;
   }
 };
 
@@ -63,7 +104,10 @@ DaemonLink::DaemonLink(UniqueFd socket) : state_(std::make_unique<State>()) {
   state_->socket = std::move(socket);
 }
 
-DaemonLink::~DaemonLink() = default;
+DaemonLink::~DaemonLink() {
+  ::shutdown(state_->socket.get(), SHUT_RDWR);
+  if (state_->reader.joinable()) state_->reader.join();
+}
 
 void DaemonLink::announce_ready(const GpuDescription& gpu, unsigned gpu_count) {
   report(state_->socket.get(), [&](control::ServerReport::Builder root) {
@@ -87,32 +131,44 @@ JobAssignment DaemonLink::await_job() {
 
   // The directory comes open, because the state directory around it is closed to an unprivileged server.
   state_->module_cache = std::move(packet->attachment);
+  state_->reader = quiet_thread("dscuda-link", [this] { state_->read_orders(); });
   return {order.getJob().getId(), fmt::format("/proc/self/fd/{}", state_->module_cache.get()),
           order.getJob().getModuleCacheBytes()};
 }
 
 Lane DaemonLink::take_lane(unsigned index) {
   State& state = *state_;
-  const Clock::time_point deadline = Clock::now() + kLaneWait;
+  std::unique_lock lock(state.mutex);
+  state.changed.wait_for(lock, kLaneWait, [&] { return state.ended || state.lanes.contains(index); });
+  if (auto found = state.lanes.extract(index)) return std::move(found.mapped());
+  if (state.ended) throw_daemon_gone();
+  throw Error(ErrorKind::disconnected,
+              fmt::format("the client did not open lane {} within {} seconds", index, kLaneWait.count()));
+}
+
+Lane DaemonLink::accept_peer_lane() {
+  State& state = *state_;
   std::unique_lock lock(state.mutex);
   for (;;) {
-    if (auto found = state.lanes.extract(index)) return std::move(found.mapped());
-    if (Clock::now() >= deadline) {
-      throw Error(ErrorKind::disconnected,
-                  fmt::format("the client did not open lane {} within {} seconds", index, kLaneWait.count()));
+    state.changed.wait(lock, [&] { return state.ended || !state.peers.empty(); });
+    if (state.ended) throw_daemon_gone();
+    for (const auto deadline = Clock::now() + kRoomWait; Clock::now() < deadline;) {
+      if (state.has_room_for_peer()) {
+        Lane lane = std::move(state.peers.front());
+        state.peers.pop_front();
+        state.open_peers.push_back(lane.lifetime());
+        return lane;
+      }
+      state.changed.wait_for(lock, std::chrono::milliseconds(5));
     }
-    if (state.watched) {
-      state.watch_ended.wait_until(lock, deadline);
-      continue;
-    }
-    state.watched = true;
-    lock.unlock();
-    const bool arrived = await_socket(state.socket.get(), POLLIN, deadline);
-    lock.lock();
-    state.watched = false;
-    state.watch_ended.notify_all();
-    if (arrived) state.receive_lane();
+    fmt::print(stderr, "dscudasvr: refused a peer lane: {} are open\n", kMaxPeerLanes);
+    state.peers.clear();
   }
+}
+
+void DaemonLink::hang_up() {
+  state_->relay.drain();
+  ::shutdown(state_->socket.get(), SHUT_RDWR);
 }
 
 }  // namespace dscuda

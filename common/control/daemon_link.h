@@ -26,14 +26,19 @@ class DaemonLink {
   void announce_ready(const GpuDescription& gpu, unsigned gpu_count);
   void announce_failure(const std::string& why);
 
-  // Sleeps while the server is warm. Throws an Error when the daemon has gone.
+  // Sleeps while the server is warm. Throws an Error when the daemon has gone. From then on a thread
+  // takes what the daemon sends, and the order lane is relayed.
   JobAssignment await_job();
 
   // Waits for the client to open this lane; throws an Error after 10 seconds. Thread-safe.
   Lane take_lane(unsigned index);
 
-  // Sleeps until a peer opens a lane. Throws an Error when the daemon has gone.
+  // Sleeps until a peer opens a lane, and closes those past kMaxPeerLanes. For one thread. Throws an Error
+  // when the daemon has gone.
   Lane accept_peer_lane();
+
+  // Passes on the client's last reports, and tells the daemon that the job is over.
+  void hang_up();
 
  private:
   struct State;

@@ -220,7 +220,7 @@ Lane make_lane(std::unique_ptr<PrivateSocket> socket, const LaneKeys& keys, Lane
   return Lane(std::move(state));
 }
 
-Lane::Lane(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Lane::Lane(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Lane::Lane(Lane&&) noexcept = default;
 Lane& Lane::operator=(Lane&&) noexcept = default;
 Lane::~Lane() = default;

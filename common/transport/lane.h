@@ -15,7 +15,7 @@ class Lane {
   static constexpr std::size_t kMaxFrameBytes = 4 * kMiB;
 
   struct State;
-  explicit Lane(std::unique_ptr<State> state);
+  explicit Lane(std::shared_ptr<State> state);
   Lane(Lane&&) noexcept;
   Lane& operator=(Lane&&) noexcept;
   ~Lane();
@@ -43,8 +43,11 @@ class Lane {
   // For poll. Ask `readable` first: the lane may hold bytes that the socket no longer has.
   int fd() const;
 
+  // Expires with the lane.
+  std::weak_ptr<const void> lifetime() const { return state_; }
+
  private:
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 // Two ends joined in this process, for tests.

@@ -1,6 +1,6 @@
 // Stands in for dscudasvr, so that the daemon's tests can make a server misbehave.
 //
-// It echoes each frame on lane 0, except for these: "lane N" opens an echo on that lane, "cache" writes
+// It echoes each frame on lane 0 and on peer lanes. "lane N" opens an echo on that lane, "cache" writes
 // a file in the module cache, and "hang" stops it for good. It fails to start while the file named in
 // ECHO_SERVER_FAILS_IF exists, or when it is not told to emulate. The file in ECHO_SERVER_WAITS_IF
 // holds up its start.
@@ -31,6 +31,12 @@ void echo(Lane lane, DaemonLink& link, const JobAssignment& job) try {
   // The client has gone.
 }
 
+void echo_peers(DaemonLink& link, const JobAssignment& job) try {
+  for (;;) std::thread(echo, link.accept_peer_lane(), std::ref(link), std::cref(job)).detach();
+} catch (const Error&) {
+  // The job is over.
+}
+
 }  // namespace
 }  // namespace dscuda::test
 
@@ -50,8 +56,10 @@ int main(int argc, char** argv) {
   link.announce_ready({"Echo " + std::to_string(flags["--gpu"]), {7}, kGiB, 13000, true, {0, 1024, -1}},
                       flags["--emulate"]);
   const JobAssignment job = link.await_job();
+  std::thread(test::echo_peers, std::ref(link), std::cref(job)).detach();
   try {
     test::echo(link.take_lane(0), link, job);
+    link.hang_up();
   } catch (const Error&) {
     for (;;) pause();  // Leaves it to the daemon to end a server whose client never came.
   }

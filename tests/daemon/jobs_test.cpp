@@ -38,13 +38,32 @@ TEST_F(Jobs, OpenEachLaneOnceInAnyOrder) {
   start();
   const auto ticket = admit_job(server(), JobIdentity::of_this_process());
   Lane first = ticket->open_lane(0);
-  for (unsigned i = 1; i < kMaxLanes; ++i) EXPECT_TRUE(echoes(first, "lane " + std::to_string(i)));
-  for (unsigned i = kMaxLanes - 1; i > 0; --i) {
+  for (unsigned i = 1; i < kOrderLane; ++i) EXPECT_TRUE(echoes(first, "lane " + std::to_string(i)));
+  for (unsigned i = kOrderLane - 1; i > 0; --i) {
     Lane lane = ticket->open_lane(i);
     EXPECT_TRUE(echoes(lane));
   }
   for (const unsigned index : {0U, 5U, kMaxLanes}) {
     EXPECT_TRUE(fails([&] { ticket->open_lane(index); }, ErrorKind::disconnected, "opened before"));
+  }
+  EXPECT_TRUE(echoes(first));
+}
+
+TEST_F(Jobs, APeerTicketOpensPeerLanesAndNoOther) {
+  start();
+  const auto ticket = admit_job(server(), {"job"});
+  Lane first = ticket->open_lane(0);
+  const PeerAccess access = ticket->peer_access();
+  const auto open = [&](unsigned index) { return connect_lane(access.daemon, access.ticket, index); };
+  for (const unsigned index : {1U, kOrderLane}) {
+    EXPECT_TRUE(fails([&] { open(index); }, ErrorKind::disconnected, "has ended"));
+  }
+  for (int round = 0; round < 3; ++round) {
+    std::vector<Lane> peers;
+    while (peers.size() < kMaxPeerLanes) EXPECT_TRUE(echoes(peers.emplace_back(open(kPeerLane))));
+    if (round > 0) continue;
+    Lane extra = open(kPeerLane);
+    EXPECT_TRUE(is_cut(extra));
   }
   EXPECT_TRUE(echoes(first));
 }
