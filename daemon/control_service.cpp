@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kMaxWaitingRequests = 256;
 constexpr unsigned kRequestsPerTurn = 16;
 constexpr std::chrono::seconds kMaxWait{control::MAX_WAIT_SECONDS};
+constexpr std::chrono::milliseconds kProgressPeriod{200};
 
 void write_failure(control::Reply::Builder reply, ErrorKind kind, const char* message) {
   auto failure = reply.initFailure();
@@ -22,26 +23,46 @@ void write_failure(control::Reply::Builder reply, ErrorKind kind, const char* me
 }  // namespace
 
 ControlService::ControlService(const Options& options, const StateDir& state, uid_t server_user, Trust& trust,
-                               WarmPool& pool, JobTable& jobs)
+                               WarmPool& pool, JobTable& jobs, Orders& orders, Drain& drain,
+                               const NodeState& node, const Address& tcp_address)
     : options_(options),
       state_(state),
       server_user_(server_user),
       trust_(trust),
       pool_(pool),
       jobs_(jobs),
-      socket_(state.socket_path(), trust) {}
+      drain_(drain),
+      node_(node),
+      job_requests_(jobs, orders, drain),
+      socket_(state.socket_path(), trust),
+      owner_door_(tcp_address) {}
 
 void ControlService::prepare(Poller& poller) {
+  const Clock::time_point now = Clock::now();
   line_.remove_if(
-      [&](const Pending& pending) { return try_answer(pending, Clock::now() < pending.arrived + kMaxWait); });
+      [&](const Pending& pending) { return try_answer(pending, now < pending.arrived + kMaxWait); });
+  while (auto envelope = owner_door_.receive()) take({std::move(*envelope), true});
   for (unsigned i = 0; i < kRequestsPerTurn; ++i) {
     auto envelope = socket_.receive();
     if (!envelope) break;
-    Pending pending{std::move(*envelope), Clock::now()};
-    if (!try_answer(pending, line_.size() < kMaxWaitingRequests)) line_.push_back(std::move(pending));
+    take({std::move(*envelope), false});
   }
-  if (!line_.empty()) poller.wake_at(line_.front().arrived + kMaxWait);
+  for (const Pending& pending : line_)
+    poller.wake_at(pending.arrived + (now < pending.arrived + kProgressPeriod ? kProgressPeriod : kMaxWait));
   socket_.prepare(poller);
+  owner_door_.prepare(poller);
+}
+
+// Members cannot crowd the owner out of the line.
+void ControlService::take(Pending pending) {
+  if (!try_answer(pending, pending.from_owner || line_.size() < kMaxWaitingRequests))
+    line_.push_back(std::move(pending));
+}
+
+Caller ControlService::identify(const Pending& pending) {
+  if (pending.from_owner) return {{Role::user, "the machine's owner"}, true};
+  if (const auto member = trust_.identify(pending.envelope.sender)) return {*member};
+  throw Error(ErrorKind::failed, "this key is revoked or not in the roster. Ask the cluster's admin");
 }
 
 bool ControlService::try_answer(const Pending& pending, bool may_wait) {
@@ -57,14 +78,16 @@ bool ControlService::try_answer(const Pending& pending, bool may_wait) {
   } catch (const kj::Exception&) {
     write_failure(reply, ErrorKind::failed, "the request is malformed");
   }
-  socket_.reply(pending.envelope.route, serialize(message));
+  if (pending.from_owner) {
+    owner_door_.reply(pending.envelope.route, serialize(message));
+  } else {
+    socket_.reply(pending.envelope.route, serialize(message));
+  }
   return true;
 }
 
 bool ControlService::try_serve(const Pending& pending, control::Reply::Builder reply) {
-  const auto user = trust_.identify(pending.envelope.sender);
-  if (!user)
-    throw Error(ErrorKind::failed, "this key is revoked or not in the roster. Ask the cluster's admin");
+  const Caller caller = identify(pending);
   ReceivedMessage message(pending.envelope.body);
   const auto request = message.root<control::Request>();
   if (request.getVersion() != control::PROTOCOL_VERSION) {
@@ -76,16 +99,15 @@ bool ControlService::try_serve(const Pending& pending, control::Reply::Builder r
   if (!pool_.ready()) return false;
   switch (request.which()) {
     case control::Request::DESCRIBE_NODE:
-      describe(reply.initNode());
+      write_node(node_.status(), reply.initNode());
       return true;
     case control::Request::ADMIT_JOB:
-      return try_admit(request.getAdmitJob(), *user, pending.arrived, reply);
-    case control::Request::LIST_JOBS:
-      list_jobs(*user, reply);
-      return true;
+      caller.require_key();
+      return try_admit(request.getAdmitJob(), caller.member, pending.arrived, reply);
+    default:
+      return job_requests_.try_serve(request, caller, Clock::now() >= pending.arrived + kProgressPeriod,
+                                     reply);
   }
-  throw Error(ErrorKind::unimplemented,
-              "its dscudad " DSCUDA_VERSION " does not know this request. Upgrade it");
 }
 
 bool ControlService::try_admit(control::Admission::Reader admission, const Member& user,
@@ -100,6 +122,12 @@ bool ControlService::try_admit(control::Admission::Reader admission, const Membe
                 fmt::format("that node has no GPU {}; it has {}, numbered from 0. Try: dscudactl nodes", gpu,
                             pool_.gpu_count()));
   }
+  if (drain_.is_on()) {
+    throw Error(ErrorKind::overloaded,
+                drain_.is_final() ? "that node is draining, because its dscudad is stopping. Use another"
+                                  : "that node is draining, and takes no jobs. Use another, or have its "
+                                    "owner run: dscudactl resume");
+  }
   if (jobs_.live_count() >= options_.max_jobs) {
     throw Error(
         ErrorKind::overloaded,
@@ -109,7 +137,7 @@ bool ControlService::try_admit(control::Admission::Reader admission, const Membe
   const UniqueFd module_cache = state_.open_module_cache(user, server_user_);
   const Cipher best =
       admission.getHasAesGcm() && has_aes_gcm() ? Cipher::aes256_gcm : Cipher::chacha20_poly1305;
-  const LaneTicket ticket{random_key(), random_key(), encrypts_lanes() ? best : Cipher::none};
+  const LaneTicket ticket{random_key(), random_key(), node_.encrypts_lanes() ? best : Cipher::none};
   while (auto server = pool_.take(gpu, arrived)) {
     if (!jobs_.start({std::move(*server), gpu, identity, user, ticket}, module_cache)) continue;
     auto out = reply.initTicket();
@@ -119,32 +147,6 @@ bool ControlService::try_admit(control::Admission::Reader admission, const Membe
     return true;
   }
   return false;
-}
-
-void ControlService::describe(control::Node::Builder node) const {
-  auto gpus = node.initGpus(pool_.gpu_count());
-  for (unsigned i = 0; i < gpus.size(); ++i) write_gpu(pool_.gpu(i), gpus[i]);
-  node.setJobCount(jobs_.live_count());
-  node.setMaxJobs(options_.max_jobs);
-  node.setEncryptsLanes(encrypts_lanes());
-}
-
-void ControlService::list_jobs(const Member& user, control::Reply::Builder reply) const {
-  std::vector<const Job*> visible;
-  for (const Job& job : jobs_.all()) {
-    if (job.is_live() && (user.role == Role::admin || job.user.public_key == user.public_key))
-      visible.push_back(&job);
-  }
-  auto list = reply.initJobs(visible.size());
-  for (unsigned i = 0; i < list.size(); ++i) {
-    const Job& job = *visible[i];
-    list[i].setId(job.identity.id);
-    list[i].setUser(job.user.name);
-    list[i].setProgram(job.identity.program);
-    list[i].setGpu(job.gpu);
-    list[i].setServerPid(job.server.pid());
-    list[i].setAgeSeconds(std::chrono::floor<std::chrono::seconds>(Clock::now() - job.started).count());
-  }
 }
 
 }  // namespace dscuda::daemon

@@ -1,14 +1,17 @@
 // Answers the requests of control.capnp.
 //
-// A request that needs a server which is still starting stays in line, and is tried again in each
-// turn, oldest first. Its sender is identified anew each time, so a revocation also reaches it.
+// A request that needs a server which is still starting, or waits for news of a job, stays in line, and is
+// tried again in each turn, oldest first. Its sender is identified anew each time, so a revocation also
+// reaches it.
 #pragma once
 
 #include <list>
 
 #include "common/schema/control.capnp.h"
 #include "daemon/control_socket.h"
-#include "daemon/job_table.h"
+#include "daemon/job_requests.h"
+#include "daemon/node_state.h"
+#include "daemon/owner_door.h"
 #include "daemon/state_dir.h"
 #include "daemon/warm_pool.h"
 
@@ -17,7 +20,8 @@ namespace dscuda::daemon {
 class ControlService {
  public:
   ControlService(const Options& options, const StateDir& state, uid_t server_user, Trust& trust,
-                 WarmPool& pool, JobTable& jobs);
+                 WarmPool& pool, JobTable& jobs, Orders& orders, Drain& drain, const NodeState& node,
+                 const Address& tcp_address);
 
   // Comes before the pool and the job table are prepared, since it changes what they wait for.
   void prepare(Poller& poller);
@@ -25,7 +29,8 @@ class ControlService {
  private:
   struct Pending {
     Envelope envelope;
-    Clock::time_point arrived;
+    bool from_owner;
+    Clock::time_point arrived = Clock::now();
   };
 
   // Each gives false when the request has to wait.
@@ -34,9 +39,8 @@ class ControlService {
   bool try_admit(control::Admission::Reader admission, const Member& user, Clock::time_point arrived,
                  control::Reply::Builder reply);
 
-  void describe(control::Node::Builder node) const;
-  void list_jobs(const Member& user, control::Reply::Builder reply) const;
-  bool encrypts_lanes() const { return trust_.has_credentials() && options_.encrypt_lanes; }
+  Caller identify(const Pending& pending);
+  void take(Pending pending);
 
   const Options& options_;
   const StateDir& state_;
@@ -44,7 +48,11 @@ class ControlService {
   Trust& trust_;
   WarmPool& pool_;
   JobTable& jobs_;
+  const Drain& drain_;
+  const NodeState& node_;
+  JobRequests job_requests_;
   ControlSocket socket_;
+  OwnerDoor owner_door_;
   std::list<Pending> line_;
 };
 

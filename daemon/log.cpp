@@ -9,7 +9,7 @@ namespace dscuda::daemon {
 namespace {
 
 void write(spdlog::level::level_enum level, std::string_view text) {
-  static spdlog::logger logger("dscudad", std::make_shared<spdlog::sinks::stderr_sink_st>());
+  static spdlog::logger logger("dscudad", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger.log(level, spdlog::string_view_t(text.data(), text.size()));
 }
 

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "common/servers/text_file.h"
+#include "daemon/advertiser.h"
 #include "daemon/control_service.h"
 #include "daemon/front_door.h"
 #include "daemon/listener.h"
@@ -72,27 +73,49 @@ void serve(const Options& options, Startup& startup) {
   const StateDir state(options.state_dir);
   WarmPool pool(launcher);
   JobTable jobs(trust, options.module_cache_bytes);
-  ControlService control(options, state, launcher.server_user(), trust, pool, jobs);
+  Orders orders(jobs);
+  Drain drain(jobs, orders, options.port == 0 ? "" : state.drain_mark_path(options.port));
+  NodeState node(options, trust, pool, jobs, drain);
+  ControlService control(options, state, launcher.server_user(), trust, pool, jobs, orders, drain, node,
+                         address);
   FrontDoor door(std::move(listener), state.socket_path(), trust, jobs);
+  std::unique_ptr<Advertiser> advertiser;
 
-  for (bool announced = false;;) {
-    if (pool.ready() && !std::exchange(announced, true)) announce(options, address, pool, startup);
+  for (bool stopping = false; !stopping;) {
+    if (pool.ready() && !advertiser) {
+      node.watch_gpus();
+      advertiser = std::make_unique<Advertiser>(options.discovery_port, address, trust, node);
+      announce(options, address, pool, startup);
+    }
+    orders.advance();
+    drain.advance();
     Poller poller;
     bool signalled = false;
     poller.watch(signals.get(), POLLIN, [&] { signalled = true; });
     control.prepare(poller);
+    if (drain.may_exit()) break;
     pool.prepare(poller);
     jobs.prepare(poller);
+    orders.prepare(poller);
+    drain.prepare(poller);
     door.prepare(poller);
+    if (advertiser) advertiser->prepare(poller);
     poller.wait();
 
     for (signalfd_siginfo info; signalled && ::read(signals.get(), &info, sizeof info) == sizeof info;) {
-      if (info.ssi_signo != SIGCHLD)
-        return log_info(fmt::format("stopping; {} jobs end with it", jobs.live_count()));
-      pool.reap();
-      jobs.reap([&](unsigned gpu) { pool.hurry(gpu); });
+      if (info.ssi_signo == SIGCHLD) {
+        pool.reap();
+        jobs.reap([&](unsigned gpu) { pool.hurry(gpu); });
+      } else if (info.ssi_signo == SIGTERM && !drain.is_final()) {
+        log_info(fmt::format("draining {} jobs for up to {} s; a second SIGTERM stops at once",
+                             jobs.live_count(), options.drain_timeout.count()));
+        drain.start_final(options.drain_timeout);
+      } else {
+        stopping = true;
+      }
     }
   }
+  log_info(fmt::format("stopping; {} jobs end with it", jobs.live_count()));
 }
 
 int run(int argc, char** argv) {

@@ -57,6 +57,12 @@ void remove_abandoned_runs(const std::string& path, const std::string& prefix) {
 
 }  // namespace
 
+std::string host_name() {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, HOST_NAME_MAX);
+  return host;
+}
+
 StateDir::StateDir(const std::string& path) : path_(path.empty() ? default_path() : path) {
   std::error_code error;
   if (std::filesystem::create_directories(path_, error)) chmod(path_.c_str(), 0700);
@@ -67,9 +73,7 @@ StateDir::StateDir(const std::string& path) : path_(path.empty() ? default_path(
   make_directory(path_ + "/modules");
 
   // Locks do not show across hosts that share a home directory.
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, HOST_NAME_MAX);
-  const std::string prefix = fmt::format("run-{}-", host);
+  const std::string prefix = fmt::format("run-{}-", host_name());
   remove_abandoned_runs(path_, prefix);
   run_path_ = fmt::format("{}/{}XXXXXX", path_, prefix);
   if (!mkdtemp(run_path_.data())) throw_system_error("write in " + path_, kAdvice);
@@ -84,6 +88,10 @@ StateDir::~StateDir() {
 
 std::string StateDir::socket_path() const {
   return fmt::format("/proc/self/fd/{}/{}", run_.get(), kSocketName);
+}
+
+std::string StateDir::drain_mark_path(std::uint16_t port) const {
+  return fmt::format("{}/drained-{}@{}", path_, host_name(), port);
 }
 
 UniqueFd StateDir::open_module_cache(const Member& user, uid_t owner) const {

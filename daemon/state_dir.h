@@ -2,6 +2,7 @@
 //
 //   modules/USER/     a module cache, which that user's servers fill and evict
 //   run-HOST-XXXXXX/  a running daemon's internal socket
+//   drained-HOST@PORT an empty file, while the daemon on that port is drained
 #pragma once
 
 #include <sys/types.h>
@@ -13,6 +14,8 @@
 
 namespace dscuda::daemon {
 
+std::string host_name();
+
 class StateDir {
  public:
   explicit StateDir(const std::string& path);  // Empty for the default.
@@ -20,6 +23,8 @@ class StateDir {
 
   // Only the daemon's user can reach it. It is short enough for a socket however deep the directory is.
   std::string socket_path() const;
+
+  std::string drain_mark_path(std::uint16_t port) const;
 
   UniqueFd open_module_cache(const Member& user, uid_t owner) const;
 

@@ -138,13 +138,40 @@ ErrorKind kind_of(control::Failure::Reader failure) {
   return kind <= control::Failure::Kind::UNIMPLEMENTED ? static_cast<ErrorKind>(kind) : ErrorKind::failed;
 }
 
+MoveStatus move_in(control::Reply::Reader reply) {
+  expect_reply(reply.isMove());
+  return read_move(reply.getMove());
+}
+
+std::vector<Departure> departures_in(control::Reply::Reader reply) {
+  expect_reply(reply.isDepartures());
+  std::vector<Departure> departures;
+  for (const auto departure : reply.getDepartures()) departures.push_back(read_departure(departure));
+  return departures;
+}
+
+void expect_done(control::Reply::Reader reply) { expect_reply(reply.isDone()); }
+
+template <class Builder>
+void write_hints(const std::vector<ServerName>& hints, Builder out) {
+  auto list = out.initHints(std::min<std::size_t>(hints.size(), control::MAX_HINTS));
+  for (unsigned i = 0; i < list.size(); ++i) list.set(i, hints[i].text());
+}
+
 }  // namespace
+
+DaemonClient::DaemonClient(ServerName server, const OwnerSocketName& owner_socket)
+    : server_(std::move(server)), owner_socket_(owner_socket) {}
+
+std::optional<DaemonClient> DaemonClient::as_owner(const ServerName& server) {
+  const auto name = OwnerSocketName::find(server);
+  return name ? std::optional(DaemonClient(server, *name)) : std::nullopt;
+}
 
 DaemonClient::DaemonClient(ServerName server, std::optional<Credentials> credentials)
     : server_(std::move(server)), credentials_(std::move(credentials)) {
   if (server_.is_auto()) {
-    throw unusable(server_, "this release does not discover servers. Name one in DSCUDA_SERVER",
-                   ErrorKind::unimplemented);
+    throw unusable(server_, "it names no daemon. Write HOST[@PORT][:GPU]", ErrorKind::unimplemented);
   }
   auto [address, connection] = connect_to(server_);
   const Greeting greeting = probe(server_, connection);
@@ -182,6 +209,11 @@ DaemonClient::DaemonClient(ServerName server, std::optional<Credentials> credent
 }
 
 std::vector<std::byte> DaemonClient::exchange(Bytes request) const {
+  try {
+    if (owner_socket_) return owner_socket_->exchange(request, kPatience);
+  } catch (const Error& error) {
+    throw unreachable(server_, error.what(), "Is dscudad stopped? See its log");
+  }
   try {
     RequestSocket socket(address_, credentials_);
     if (const auto reply = socket.exchange(request)) {
@@ -227,10 +259,7 @@ NodeStatus DaemonClient::describe() const {
   return call([](control::Request::Builder request) { request.setDescribeNode(); },
               [](control::Reply::Reader reply) {
                 expect_reply(reply.isNode());
-                const auto node = reply.getNode();
-                NodeStatus status{{}, node.getJobCount(), node.getMaxJobs(), node.getEncryptsLanes()};
-                for (const auto gpu : node.getGpus()) status.gpus.push_back(read_gpu(gpu));
-                return status;
+                return read_node(reply.getNode());
               });
 }
 
@@ -252,17 +281,68 @@ LaneTicket DaemonClient::admit(const JobIdentity& job) const {
 }
 
 std::vector<JobStatus> DaemonClient::jobs() const {
-  return call([](control::Request::Builder request) { request.setListJobs(); },
-              [](control::Reply::Reader reply) {
-                expect_reply(reply.isJobs());
-                std::vector<JobStatus> jobs;
-                for (const auto job : reply.getJobs()) {
-                  jobs.push_back({printable(view_of(job.getId())), printable(view_of(job.getUser())),
-                                  printable(view_of(job.getProgram()), 2 * kKiB), job.getGpu(),
-                                  job.getServerPid(), job.getAgeSeconds()});
-                }
-                return jobs;
-              });
+  return call(
+      [](control::Request::Builder request) { request.setListJobs(); },
+      [](control::Reply::Reader reply) {
+        expect_reply(reply.isJobs());
+        std::vector<JobStatus> jobs;
+        for (const auto job : reply.getJobs()) {
+          jobs.push_back({printable(view_of(job.getId())), printable(view_of(job.getUser())),
+                          printable(view_of(job.getProgram()), 2 * kKiB), job.getGpu(), job.getServerPid(),
+                          milliseconds(job.getAgeMilliseconds()), job.getSerial()});
+          if (job.hasMove()) jobs.back().move = read_move(job.getMove());
+        }
+        return jobs;
+      });
+}
+
+MoveStatus DaemonClient::move_job(std::uint64_t serial, const std::string& target,
+                                  const std::vector<ServerName>& hints, unsigned patience_seconds) const {
+  return call(
+      [&](control::Request::Builder request) {
+        auto move = request.initMoveJob();
+        move.setSerial(serial);
+        move.setPatienceSeconds(patience_seconds);
+        move.initOrder().setTarget(target);
+        write_hints(hints, move.getOrder());
+      },
+      move_in);
+}
+
+MoveStatus DaemonClient::follow_move(std::uint64_t id) const {
+  return call([&](control::Request::Builder request) { request.setFollowMove(id); }, move_in);
+}
+
+MoveStatus DaemonClient::cancel_move(std::uint64_t id) const {
+  return call([&](control::Request::Builder request) { request.setCancelMove(id); }, move_in);
+}
+
+void DaemonClient::end_job(const std::vector<std::uint64_t>& serials) const {
+  call(
+      [&](control::Request::Builder request) {
+        request.setEndJob(kj::arrayPtr(serials.data(), serials.size()));
+      },
+      expect_done);
+}
+
+std::vector<Departure> DaemonClient::drain(const std::vector<ServerName>& hints,
+                                           std::optional<unsigned> force_seconds) const {
+  return call(
+      [&](control::Request::Builder request) {
+        auto drain = request.initDrain();
+        write_hints(hints, drain);
+        drain.setForce(force_seconds.has_value());
+        drain.setForceSeconds(force_seconds.value_or(0));
+      },
+      departures_in);
+}
+
+std::vector<Departure> DaemonClient::follow_drain() const {
+  return call([](control::Request::Builder request) { request.setFollowDrain(); }, departures_in);
+}
+
+void DaemonClient::resume() const {
+  call([](control::Request::Builder request) { request.setResume(); }, expect_done);
 }
 
 Lane DaemonClient::open_lane(const LaneTicket& ticket, unsigned index) const {

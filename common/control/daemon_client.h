@@ -11,17 +11,13 @@
 #include <vector>
 
 #include "common/control/admission.h"
+#include "common/control/move_status.h"
+#include "common/control/node_status.h"
+#include "common/control/owner_socket.h"
 #include "common/keys/credentials.h"
 #include "common/transport/lane_handshake.h"
 
 namespace dscuda {
-
-struct NodeStatus {
-  std::vector<GpuDescription> gpus;
-  unsigned job_count = 0;
-  unsigned max_jobs = 0;
-  bool encrypts_lanes = false;
-};
 
 // One server's part in a job.
 struct JobStatus {
@@ -30,23 +26,41 @@ struct JobStatus {
   std::string program;
   unsigned gpu = 0;
   int server_pid = 0;
-  std::uint64_t age_seconds = 0;
+  std::chrono::milliseconds age{};
+  std::uint64_t serial = 0;
+  std::optional<MoveStatus> move;
 };
 
 class DaemonClient {
  public:
   DaemonClient(ServerName server, std::optional<Credentials> credentials);
 
+  // For the machine's owner, who needs no key and runs no jobs this way. Nothing for anyone else.
+  static std::optional<DaemonClient> as_owner(const ServerName& server);
+
   NodeStatus describe() const;
   LaneTicket admit(const JobIdentity& job) const;
   std::vector<JobStatus> jobs() const;
   Lane open_lane(const LaneTicket& ticket, unsigned index) const;
+
+  // The requests of control.capnp by the same names. Hints past its limit are dropped.
+  MoveStatus move_job(std::uint64_t serial, const std::string& target, const std::vector<ServerName>& hints,
+                      unsigned patience_seconds) const;
+  MoveStatus follow_move(std::uint64_t id) const;
+  MoveStatus cancel_move(std::uint64_t id) const;
+  void end_job(const std::vector<std::uint64_t>& serials) const;
+  std::vector<Departure> drain(const std::vector<ServerName>& hints,
+                               std::optional<unsigned> force_seconds) const;
+  std::vector<Departure> follow_drain() const;
+  void resume() const;
 
   const Address& address() const { return address_; }
   const std::string& release() const { return release_; }
   bool authenticated() const { return credentials_.has_value(); }
 
  private:
+  DaemonClient(ServerName server, const OwnerSocketName& owner_socket);
+
   template <class Fill, class Read>
   auto call(Fill fill, Read read) const;
   std::vector<std::byte> exchange(Bytes request) const;
@@ -55,6 +69,7 @@ class DaemonClient {
   std::optional<Credentials> credentials_;  // Dropped when the daemon has none.
   Address address_;
   std::string release_;
+  std::optional<OwnerSocketName> owner_socket_;
 };
 
 }  // namespace dscuda

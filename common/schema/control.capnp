@@ -24,17 +24,23 @@
 #   (16, only if encrypted) and the payload. The keys are H("to server") and H("to client"); the nonce
 #   is the frame's number, from 0; the length is the associated data. Once a key has carried 4 GiB,
 #   each frame counting 32 bytes extra, it is replaced by its BLAKE2b for the purpose "next lane key".
+#
+# The owner's socket is a Unix stream socket with the abstract name "dscudad/ADDRESS@PORT", after the TCP
+# port. It serves the daemon's Unix user and root, without a key. The client writes one Request and shuts
+# down its side; the daemon writes one Reply and closes. It refuses admitJob and the requests about one job.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("dscuda::control");
+using Orders = import "orders.capnp";
 
-const protocolVersion :UInt32 = 1;
-# Covers this file and command.capnp. Peers whose versions differ refuse each other.
+const protocolVersion :UInt32 = 2;
+# Covers every schema. Peers whose versions differ refuse each other.
 
 const maxRequestBytes :UInt32 = 16384;
 const maxReplyBytes :UInt32 = 4194304;
 const maxLinkMessageBytes :UInt32 = 65536;
 const maxNesting :UInt32 = 8;
+const maxHints :UInt32 = 32;
 
 const maxWaitSeconds :UInt32 = 30;
 # How long a request may wait for a server to start before it is refused as overloaded.
@@ -45,6 +51,17 @@ struct Request {
     describeNode @1 :Void;
     admitJob @2 :Admission;
     listJobs @3 :Void;  # A user's own; for an admin, all.
+
+    # Users act on their own jobs, admins on all. The first three are answered with `move`.
+    moveJob @4 :MoveRequest;
+    followMove @5 :UInt64;  # By id. Answered when the move is over, or after a fifth of a second.
+    cancelMove @6 :UInt64;
+    endJob @7 :List(UInt64);  # Serials. Answered with `done` once those servers have gone.
+
+    # For admins and the machine's owner.
+    drain @8 :DrainRequest;  # Answered with `departures`. Another starts afresh with the jobs that remain.
+    followDrain @9 :Void;  # Answered when no job is still leaving, or after a fifth of a second.
+    resume @10 :Void;  # Answered with `done`.
   }
 }
 
@@ -54,6 +71,9 @@ struct Reply {
     node @1 :Node;
     ticket @2 :Ticket;
     jobs @3 :List(Job);
+    move @4 :MoveStatus;
+    departures @5 :List(Departure);
+    done @6 :Void;
   }
 }
 
@@ -74,6 +94,16 @@ struct Node {
   jobCount @1 :UInt32;  # Everyone's.
   maxJobs @2 :UInt32;
   encryptsLanes @3 :Bool;
+  id @4 :Data;  # 16 bytes, as in discovery.
+  draining @5 :Bool;
+  usage @6 :List(GpuUsage);  # By index.
+  release @7 :Text;
+}
+
+struct GpuUsage {
+  freeMemory @0 :Int64 = -1;  # -1 if unknown, as for the load.
+  loadPercent @1 :Int8 = -1;
+  jobs @2 :UInt32;
 }
 
 struct Gpu {
@@ -107,7 +137,7 @@ struct Ticket {
 }
 
 struct Job {
-  # One server's part in a job.
+  # One server's part in a job. A server that the job has moved away from is not listed.
 
   id @0 :Text;
   user @1 :Text;
@@ -115,6 +145,46 @@ struct Job {
   gpu @3 :UInt32;
   serverPid @4 :Int32;
   ageSeconds @5 :UInt64;
+  ageMilliseconds @6 :UInt64;
+  serial @7 :UInt64;  # Never used twice by one daemon.
+  move @8 :MoveStatus;  # If one is under way, or failed so lately that its target may still be listed.
+}
+
+struct MoveRequest {
+  serial @0 :UInt64;
+  order @1 :Orders.Move;
+  patienceSeconds @2 :UInt32;  # How long the job's client may be silent. 0 leaves it to the daemon.
+}
+
+struct MoveStatus {
+  report @0 :Orders.MoveReport;  # The client's latest, or the daemon's own verdict that the move failed.
+  ageMilliseconds @1 :UInt64;
+  durationMilliseconds @2 :UInt64;  # The same, until it is over.
+}
+
+struct DrainRequest {
+  hints @0 :List(Text);
+  force @1 :Bool;  # Ends the servers that cannot move, and after `forceSeconds` all that are left.
+  forceSeconds @2 :UInt32;
+}
+
+struct Departure {
+  # What a drain has done about one server.
+
+  jobId @0 :Text;
+  user @1 :Text;
+  gpu @2 :UInt32;
+  state @3 :State;
+  target @4 :Text;
+  reason @5 :Text;  # Why it could not move.
+
+  enum State {
+    leaving @0;
+    moved @1;
+    stuck @2;     # The daemon tries again now and then.
+    ended @3;     # By force.
+    finished @4;  # By itself.
+  }
 }
 
 # A daemon and each of its servers share a SOCK_SEQPACKET socket, with one message to a packet.

@@ -1,6 +1,8 @@
 // `doctor`: meets each daemon as a program would, with the key that a program would use.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/servers/text_file.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/survey.h"
@@ -24,7 +26,9 @@ std::string diagnosis(const NodeReport& report) {
 bool check_gpus(const NodeReport& report) {
   const std::vector<GpuDescription>& gpus = report.status.gpus;
   bool good = true;
-  for (const unsigned index : report.named_gpus) {
+  std::vector<unsigned> indices = report.named_gpus;
+  for (unsigned i = 0; report.named_gpus.empty() && i < gpus.size(); ++i) indices.push_back(i);
+  for (const unsigned index : indices) {
     if (index < gpus.size()) {
       say(true, fmt::format("{}: {}{}", report.server(index), printable(gpus[index].name),
                             gpus[index].emulated ? ", emulated on the CPU" : ""));
@@ -44,18 +48,26 @@ int doctor(const Invocation&) {
   say(true, credentials
                 ? fmt::format("credentials of {} in {}", credentials->name, printable(credentials->path))
                 : "no credentials: only your own daemons on this machine will serve you");
-  const std::vector<NodeReport> reports = survey(Question::status, credentials);
+  const std::vector<NodeReport> reports = survey({credentials});
+  if (listed_servers().empty()) {
+    const auto found = std::count_if(reports.begin(), reports.end(), [](const NodeReport& report) {
+      return report.named_gpus.empty() && report.node.host != "localhost";
+    });
+    fmt::print("{:6}DSCUDA_SERVER is not set, and discovery found {} daemon{}{}\n", "note", found,
+               found == 1 ? "" : "s",
+               found > 0 ? "" : ". Check DSCUDA_DISCOVERY, and that UDP port 65431 is open on the nodes");
+  }
   bool gpus_exist = true;
   for (const NodeReport& report : reports) {
     if (report.failure) {
       say(false, diagnosis(report));
       continue;
     }
-    const char* security = !report.authenticated          ? "no key needed"
-                           : report.status.encrypts_lanes ? "key accepted, traffic encrypted"
-                                                          : "key accepted, jobs' data NOT encrypted";
-    say(true, fmt::format("{}: reachable, release {}, {}, {} of {} jobs", report.name(), report.release,
-                          security, report.status.job_count, report.status.max_jobs));
+    const char* security = !report.daemon->authenticated() ? "no key needed"
+                           : report.status.encrypts_lanes  ? "key accepted, traffic encrypted"
+                                                           : "key accepted, jobs' data NOT encrypted";
+    say(true, fmt::format("{}: reachable, release {}, {}, {} of {} jobs", report.name(),
+                          report.status.release, security, report.status.job_count, report.status.max_jobs));
     gpus_exist &= check_gpus(report);
   }
   return gpus_exist ? exit_code_of(reports) : kFailure;

@@ -70,7 +70,7 @@ void create_cluster(const fs::path& dir) {
   fmt::print(R"(Made a cluster in {0}
   node.key, roster  copy both to each GPU machine, and start: dscudad --credentials DIR
   user.key          runs jobs; a client looks for it in ~/.config/dscuda or DSCUDA_CREDENTIALS
-  admin.key         also sees everyone's jobs
+  admin.key         also sees, moves and ends everyone's jobs, and drains nodes
 )",
              dir.native());
 }

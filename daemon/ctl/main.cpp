@@ -1,4 +1,4 @@
-// dscudactl: runs programs through DS-CUDA, inspects daemons, and manages a cluster's keys.
+// dscudactl: runs programs through DS-CUDA, inspects daemons, moves jobs, and manages a cluster's keys.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "common/base/error.h"
 #include "common/servers/text_file.h"
 #include "daemon/ctl/command.h"
 
@@ -27,12 +28,14 @@ struct Command {
   std::string_view summary;
   std::vector<Flag> flags;
   std::string_view examples;
+  std::string_view operand;  // In brackets if it may be left out.
 
   bool takes_program() const { return action == run_program; }
 };
 
 const std::vector<Command>& commands() {
   constexpr Flag kJson{"json", nullptr, "print JSON in place of a table"};
+  constexpr Flag kOwner{"owner", nullptr, "ask this machine's daemon as its owner, not with your key"};
   static const std::vector<Command> all{
       {"run",
        run_program,
@@ -46,20 +49,59 @@ const std::vector<Command>& commands() {
        "  eval \"$(dscudactl env)\"\n"},
       {"nodes",
        list_nodes,
-       "List the GPUs of the daemons",
-       {kJson},
-       "  DSCUDA_SERVER='lab3 lab4' dscudactl nodes\n"},
+       "List the GPUs of the daemons, with their state, free memory and load",
+       {kJson, kOwner},
+       "  dscudactl nodes\n  DSCUDA_SERVER='lab3 lab4' dscudactl nodes --json\n"},
       {"jobs",
        list_jobs,
        "List your jobs, or with an admin's key everyone's",
+       {kJson, kOwner},
+       "  DSCUDA_SERVER=lab3 dscudactl jobs --json\n  dscudactl jobs --owner\n"},
+      {"top",
+       top,
+       "Watch the nodes and the jobs, until Ctrl-C",
+       {{"interval", "SECONDS", "time between refreshes (1)"},
+        {"once", nullptr, "print once and exit"},
+        {"json", nullptr, "print one line of JSON for each refresh"},
+        kOwner},
+       "  dscudactl top\n  dscudactl top --interval 10 --json >pool.jsonl\n"},
+      {"migrate",
+       migrate,
+       "Move a running job to another GPU; Ctrl-C cancels",
+       {{"to", "SERVER", "where to (the job's spares, else the best GPU that is known)"},
+        {"from", "SERVER", "which server to move, if the job has several"},
+        {"timeout", "SECONDS", "how long the job may be silent (10 at first, then 60)"},
+        kJson},
+       "  dscudactl migrate 3fa9\n  dscudactl migrate 3fa9 --to lab4:1\n"
+       "  dscudactl migrate 3fa9 --from lab3:0 --to lab4:0 --json\n",
+       "JOB"},
+      {"drain",
+       drain,
+       "Move every job off a node (this machine), and admit no more",
+       {{"force", nullptr, "end the jobs that cannot move, or have not in time"},
+        {"timeout", "SECONDS", "how long to wait (no limit; with --force, 60)"},
+        {"no-wait", nullptr, "return at once, while the daemon carries on"},
+        kJson},
+       "  dscudactl drain\n  dscudactl drain lab3 --no-wait\n  dscudactl drain --force --timeout 5\n",
+       "[NODE]"},
+      {"resume",
+       resume,
+       "Let a drained node (this machine) take jobs again",
        {kJson},
-       "  DSCUDA_SERVER=lab3 dscudactl jobs --json\n"},
+       "  dscudactl resume\n  dscudactl resume lab3\n",
+       "[NODE]"},
+      {"kill",
+       kill_job,
+       "End a job on every node, so that its CUDA calls fail",
+       {kJson},
+       "  dscudactl kill 3fa9\n  dscudactl kill guest/3fa9\n",
+       "JOB"},
       {"keygen",
        keygen,
        "Make a cluster's credentials, add members, or revoke them",
        {{"dir", "DIR", "the cluster's directory (~/.config/dscuda)"},
         {"add-user", "NAME", "make a key that runs jobs"},
-        {"add-admin", "NAME", "make a key that also sees everyone's jobs"},
+        {"add-admin", "NAME", "make a key that also acts on everyone's jobs"},
         {"revoke", "NAME", "withdraw a key, which also ends its jobs"},
         {"list", nullptr, "list the members"}},
        "  dscudactl keygen\n  dscudactl keygen --add-user guest\n  dscudactl keygen --revoke guest\n"},
@@ -73,15 +115,19 @@ const std::vector<Command>& commands() {
 
 void print_overview() {
   fmt::print("Usage: dscudactl COMMAND [OPTION]...\n\nCommands:\n");
-  for (const Command& command : commands()) fmt::print("  {:8}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) fmt::print("  {:9}{}\n", command.name, command.summary);
   fmt::print(R"(
-The daemons are those in DSCUDA_SERVER_CONF or DSCUDA_SERVER, else the one on this machine.
+The daemons are those in DSCUDA_SERVER_CONF or DSCUDA_SERVER and in DSCUDA_SERVER_SPARE, else those
+that discovery finds, else the one on this machine. JOB is a job's id, or the start of it. SERVER is
+HOST[@PORT][:GPU], and NODE is HOST[@PORT].
 
 Examples:
   DSCUDA_SERVER=lab3:0 dscudactl run -- ./simulation
-  dscudactl keygen --help
+  dscudactl migrate 3fa9 --to lab4:0
+  dscudactl drain --help
 
-Exit status: 0 success, 1 failure, 2 bad usage, 3 a daemon is unreachable.
+Exit status: 0 success, 1 failure, 2 bad usage, 3 a daemon is unreachable, 4 no such job,
+5 a job did not move, 130 cancelled.
 )");
 }
 
@@ -105,19 +151,28 @@ int invoke(const Command& command, std::vector<std::string> words) {
     words.erase(end, words.end());
   }
   try {
-    const po::positional_options_description none;
     const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
-    const auto parsed = po::command_line_parser(words).options(flags).positional(none).style(style).run();
+    const auto parsed = po::command_line_parser(words).options(flags).style(style).run();
     for (const po::option& option : parsed.options) {
-      if (!invocation.flags.emplace(option.string_key, option.value.empty() ? "" : option.value[0]).second) {
+      if (option.position_key >= 0) {
+        if (command.operand.empty() || invocation.operand)
+          throw UsageError(
+              fmt::format("{} does not expect '{}'", command.name, printable(option.value[0], 64)));
+        invocation.operand = option.value[0];
+      } else if (!invocation.flags.emplace(option.string_key, option.value.empty() ? "" : option.value[0])
+                      .second) {
         throw UsageError("--" + option.string_key + " is given twice");
       }
     }
   } catch (const po::error& error) {
     throw UsageError(printable(error.what()));
   }
-  if (!invocation.flags.contains("help")) return command.action(invocation);
-  std::cout << "Usage: dscudactl " << command.name
+  if (!invocation.flags.contains("help")) {
+    if (command.operand == "JOB" && !invocation.operand)
+      throw UsageError(fmt::format("{} needs a job's id, from: dscudactl jobs", command.name));
+    return command.action(invocation);
+  }
+  std::cout << "Usage: dscudactl " << command.name << (command.operand.empty() ? "" : " ") << command.operand
             << (command.takes_program() ? " -- PROGRAM [ARGUMENT]...\n" : " [OPTION]...\n") << command.summary
             << ".\n\n"
             << flags << "\nExamples:\n"
@@ -142,6 +197,12 @@ int dispatch(const std::vector<std::string>& words) {
   throw UsageError(fmt::format("there is no command '{}'", printable(words[0], 64)));
 }
 
+int complain(const std::exception& error, int exit_code) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "dscudactl: %s\n", error.what());
+  return exit_code;
+}
+
 }  // namespace
 }  // namespace dscuda::ctl
 
@@ -154,8 +215,11 @@ int main(int argc, char** argv) {
   } catch (const UsageError& error) {
     std::fprintf(stderr, "dscudactl: %s. Try: dscudactl --help\n", error.what());
     return kBadUsage;
+  } catch (const Failure& failure) {
+    return complain(failure, failure.exit_code);
+  } catch (const dscuda::Error& error) {
+    return complain(error, error.kind() == dscuda::ErrorKind::disconnected ? kUnreachable : kFailure);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "dscudactl: %s\n", error.what());
-    return kFailure;
+    return complain(error, kFailure);
   }
 }

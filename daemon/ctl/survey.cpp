@@ -1,34 +1,59 @@
 #include "daemon/ctl/survey.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <atomic>
-#include <thread>
+#include <future>
 
+#include "common/discovery/discover.h"
+#include "common/servers/text_file.h"
 #include "daemon/ctl/command.h"
 
 namespace dscuda::ctl {
 namespace {
 
-constexpr std::size_t kMaxParallelQuestions = 32;
+constexpr std::size_t kMaxParallelQuestions = 64;
 
-void add_server(std::vector<NodeReport>& reports, const ServerName& server) {
-  auto report = std::find_if(reports.begin(), reports.end(), [&](const NodeReport& other) {
-    return other.node.host == server.host && other.node.port == server.port;
-  });
-  if (report == reports.end()) report = reports.insert(report, {server});
-  report->named_gpus.push_back(server.gpu);
+std::vector<ServerName> flatten(const std::vector<VirtualGpuSpec>& gpus) {
+  std::vector<ServerName> servers;
+  for (const VirtualGpuSpec& gpu : gpus) {
+    for (const auto& replica : gpu.replicas) servers.insert(servers.end(), replica.begin(), replica.end());
+  }
+  return servers;
 }
 
-void ask(NodeReport& report, Question question, const std::optional<Credentials>& credentials) {
-  try {
-    const DaemonClient daemon(report.node, credentials);
-    report.release = daemon.release();
-    report.authenticated = daemon.authenticated();
-    if (question == Question::status) report.status = daemon.describe();
-    if (question == Question::jobs) report.jobs = daemon.jobs();
-  } catch (const Error& error) {
-    report.failure = error;
+auto find_node(std::vector<NodeReport>& reports, const ServerName& server) {
+  return std::find_if(reports.begin(), reports.end(),
+                      [&](const NodeReport& report) { return report.is(server); });
+}
+
+bool list_asks_for_discovery() {
+  const auto is_auto = [](const ServerName& server) { return server.is_auto(); };
+  const std::vector<ServerName> listed = listed_servers();
+  const std::vector<ServerName> spares = configured_spares();
+  return listed.empty() || std::any_of(listed.begin(), listed.end(), is_auto) ||
+         std::any_of(spares.begin(), spares.end(), is_auto);
+}
+
+void ask_all(std::vector<NodeReport>& reports, const Inquiry& inquiry) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers(std::min(reports.size(), kMaxParallelQuestions));
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (std::size_t i = next++; i < reports.size(); i = next++) ask(reports[i], inquiry);
+    });
   }
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+void ask_through(const DaemonClient& daemon, NodeReport& report, const Inquiry& inquiry) {
+  report.status = daemon.describe();
+  report.asked = Clock::now();
+  if (inquiry.with_jobs) report.jobs = daemon.jobs();
+  report.answered = Clock::now();
+  report.daemon = daemon;
+  report.failure.reset();
 }
 
 }  // namespace
@@ -40,30 +65,117 @@ std::string NodeReport::name() const {
 
 std::string NodeReport::server(unsigned gpu) const { return ServerName{node.host, node.port, gpu}.text(); }
 
-std::vector<NodeReport> survey(Question question, const std::optional<Credentials>& credentials) {
+bool NodeReport::is(const ServerName& other) const {
+  const auto matches = [&](const ServerName& name) {
+    return name.host == other.host && name.port == other.port;
+  };
+  return matches(node) || std::any_of(aliases.begin(), aliases.end(), matches);
+}
+
+std::vector<ServerName> listed_servers() { return flatten(configured_servers()); }
+
+std::vector<NodeReport> named_nodes(const Inquiry& inquiry) {
   std::vector<NodeReport> reports;
-  for (const VirtualGpuSpec& gpu : configured_servers()) {
-    for (const auto& replica : gpu.replicas) {
-      for (const ServerName& server : replica) add_server(reports, server);
+  for (const std::vector<ServerName>& servers : {listed_servers(), configured_spares(), inquiry.also}) {
+    for (const ServerName& server : servers) {
+      if (server.is_auto()) continue;
+      auto report = find_node(reports, server);
+      if (report == reports.end()) report = reports.insert(report, {server});
+      report->named_gpus.push_back(server.gpu);
     }
   }
-  if (reports.empty()) add_server(reports, {"localhost"});
-
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::thread> threads(std::min(reports.size(), kMaxParallelQuestions));
-  for (std::thread& thread : threads) {
-    thread = std::thread([&] {
-      for (std::size_t i = next++; i < reports.size(); i = next++) ask(reports[i], question, credentials);
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
   return reports;
+}
+
+std::vector<NodeReport> discovered_nodes(const Inquiry& inquiry) {
+  const bool is_extra = !list_asks_for_discovery();
+  if (is_extra && !inquiry.with_jobs && !inquiry.whole_pool) return {};
+  std::vector<NodeReport> named = named_nodes(inquiry);
+  std::vector<NodeReport> reports;
+  for (const discovery::FoundNode& found : discovery::discover(inquiry.credentials)) {
+    if (find_node(named, found.server) == named.end()) reports.push_back({found.server, {}, is_extra});
+  }
+  if (named.empty() && reports.empty()) reports.push_back({{"localhost"}});
+  return reports;
+}
+
+void ask(NodeReport& report, const Inquiry& inquiry) {
+  try {
+    if (inquiry.identity == Inquiry::As::owner) {
+      throw Error(
+          ErrorKind::failed,
+          fmt::format("{} is not a daemon of yours on this machine. Leave out --owner", report.name()));
+    }
+    return ask_through(DaemonClient(report.node, inquiry.credentials), report, inquiry);
+  } catch (const Error& error) {
+    report.failure = error;
+  }
+  // This machine's daemon may be listening on another of its addresses.
+  const bool is_gone = report.failure->kind() == ErrorKind::disconnected && report.node.host != "localhost";
+  if (inquiry.identity == Inquiry::As::member || is_gone) return;
+  try {
+    if (const auto daemon = DaemonClient::as_owner(report.node)) ask_through(*daemon, report, inquiry);
+  } catch (const Error& error) {
+    report.failure = error;
+  }
+}
+
+void merge_aliases(std::vector<NodeReport>& reports) {
+  for (auto report = reports.begin(); report != reports.end();) {
+    const auto first = std::find_if(reports.begin(), report, [&](const NodeReport& other) {
+      return !other.failure && !report->failure && other.status.id == report->status.id;
+    });
+    if (first == report) {
+      ++report;
+      continue;
+    }
+    first->aliases.push_back(report->node);
+    first->named_gpus.insert(first->named_gpus.end(), report->named_gpus.begin(), report->named_gpus.end());
+    report = reports.erase(report);
+  }
+}
+
+std::vector<NodeReport> survey(const Inquiry& inquiry) {
+  std::vector<NodeReport> reports = named_nodes(inquiry);
+  auto named_answers = std::async(std::launch::async, [&] { ask_all(reports, inquiry); });
+  std::vector<NodeReport> discovered = discovered_nodes(inquiry);
+  ask_all(discovered, inquiry);
+  named_answers.get();
+  reports.insert(reports.end(), discovered.begin(), discovered.end());
+  merge_aliases(reports);
+  return reports;
+}
+
+ServerName parse_server_argument(const std::string& text, const std::string& what) {
+  try {
+    if (const std::vector<ServerName> servers = flatten(parse_server_list(text, what)); servers.size() == 1)
+      return servers[0];
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  throw UsageError(fmt::format("{} must be one HOST[@PORT][:GPU], not '{}'", what, printable(text, 64)));
+}
+
+std::vector<ServerName> targets_except(const std::vector<NodeReport>& reports,
+                                       const discovery::NodeId& source) {
+  std::vector<discovery::FoundNode> nodes;
+  for (const NodeReport& report : reports) {
+    if (!report.failure && report.status.id != source)
+      nodes.push_back({{report.node.host, report.node.port}, advert_of(report.status)});
+  }
+  return discovery::best_first(nodes);
+}
+
+void print_failures(const std::vector<NodeReport>& reports) {
+  for (const NodeReport& report : reports) {
+    if (report.failure) fmt::print(stderr, "dscudactl: {}\n", report.failure->what());
+  }
 }
 
 int exit_code_of(const std::vector<NodeReport>& reports) {
   int code = kSuccess;
   for (const NodeReport& report : reports) {
-    if (!report.failure) continue;
+    if (!report.failure || report.is_extra) continue;
     if (report.failure->kind() != ErrorKind::disconnected) return kFailure;
     code = kUnreachable;
   }

@@ -1,4 +1,4 @@
-// Asks the configured daemons side by side, so that dead nodes cost one timeout rather than one each.
+// Finds the daemons and asks them side by side, so that dead nodes cost one timeout rather than one each.
 #pragma once
 
 #include <optional>
@@ -7,28 +7,58 @@
 
 #include "common/base/error.h"
 #include "common/control/daemon_client.h"
+#include "common/transport/connection.h"
 
 namespace dscuda::ctl {
 
 struct NodeReport {
   ServerName node;                   // Its GPU index means nothing.
   std::vector<unsigned> named_gpus;  // Those of its GPUs that the server list names.
+  bool is_extra = false;             // Found beyond the list, so its failure is only a warning.
+  std::vector<ServerName> aliases;
   std::optional<Error> failure;
 
-  std::string release;
-  bool authenticated = false;
+  std::optional<DaemonClient> daemon;
   NodeStatus status;
   std::vector<JobStatus> jobs;
+  Clock::time_point asked;  // The jobs were listed between these two.
+  Clock::time_point answered;
 
   std::string name() const;                // HOST[@PORT].
   std::string server(unsigned gpu) const;  // HOST[@PORT]:GPU.
+  bool is(const ServerName& other) const;  // Under any name it is known by.
 };
 
-enum class Question { status, jobs };
+struct Inquiry {
+  enum class As { member, member_else_owner, owner };
 
-// One report for each daemon in the server list, in its order; without a list, for this machine's.
-std::vector<NodeReport> survey(Question question, const std::optional<Credentials>& credentials);
+  std::optional<Credentials> credentials;
+  As identity = As::member;
+  bool with_jobs = false;   // Jobs move, so this also asks the daemons that discovery finds.
+  bool whole_pool = false;  // The same, without the jobs.
+  std::vector<ServerName> also;
+};
 
+// One report for each daemon, those of the server list and the spares first. Where that list is empty or
+// has `auto`, it discovers; if there are still none, it asks this machine's.
+std::vector<NodeReport> survey(const Inquiry& inquiry);
+
+// The steps of a survey, for one that never ends.
+std::vector<NodeReport> named_nodes(const Inquiry& inquiry);
+std::vector<NodeReport> discovered_nodes(const Inquiry& inquiry);
+void ask(NodeReport& report, const Inquiry& inquiry);
+void merge_aliases(std::vector<NodeReport>& reports);
+
+std::vector<ServerName> listed_servers();  // Without the spares.
+
+// HOST[@PORT][:GPU] or `auto`, given as the argument `what`.
+ServerName parse_server_argument(const std::string& text, const std::string& what);
+
+// The GPUs that take jobs on all nodes but one, the most promising first.
+std::vector<ServerName> targets_except(const std::vector<NodeReport>& reports,
+                                       const discovery::NodeId& source);
+
+void print_failures(const std::vector<NodeReport>& reports);
 int exit_code_of(const std::vector<NodeReport>& reports);
 
 }  // namespace dscuda::ctl

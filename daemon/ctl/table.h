@@ -1,6 +1,7 @@
-// Rows of text in aligned columns, on standard output.
+// Text for people: aligned columns, sizes, and a line that is rewritten in place.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,23 @@ namespace dscuda::ctl {
 // The first row holds the headings.
 using Table = std::vector<std::vector<std::string>>;
 
+std::vector<std::string> lines_of(const Table& table);
 void print_table(const Table& table);
+
+std::string size_text(std::uint64_t bytes);
+
+// On standard error, and only if that is a terminal. It is gone once its owner is.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { show(""); }
+
+  void show(const std::string& text);
+
+ private:
+  std::string shown_;
+};
 
 }  // namespace dscuda::ctl

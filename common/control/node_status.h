@@ -1,0 +1,33 @@
+// A node as its daemon describes it.
+#pragma once
+
+#include "common/control/gpu_description.h"
+#include "common/discovery/node.h"
+#include "common/schema/control.capnp.h"
+
+namespace dscuda {
+
+struct GpuUsage {
+  std::int64_t free_memory = -1;  // -1 if unknown, as for the load.
+  int load_percent = -1;
+  unsigned jobs = 0;
+};
+
+struct NodeStatus {
+  std::vector<GpuDescription> gpus;
+  std::vector<GpuUsage> usage;  // As many.
+  unsigned job_count = 0;
+  unsigned max_jobs = 0;
+  bool encrypts_lanes = false;
+  bool draining = false;
+  discovery::NodeId id{};
+  std::string release;
+};
+
+NodeStatus read_node(control::Node::Reader in);
+void write_node(const NodeStatus& node, control::Node::Builder out);
+
+// Without a host name or port. Where the free memory is unknown, it gives the total.
+discovery::NodeAdvert advert_of(const NodeStatus& node);
+
+}  // namespace dscuda

@@ -1,0 +1,142 @@
+// `drain` and `resume`. The daemon does the work, so a drain goes on when this command has gone.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/discovery/discover.h"
+#include "daemon/ctl/command.h"
+#include "daemon/ctl/survey.h"
+#include "daemon/ctl/table.h"
+
+namespace dscuda::ctl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using State = Departure::State;
+
+constexpr unsigned kForceSeconds = 60;
+
+// The caller's own daemons among `servers`, each once.
+std::vector<NodeReport> owned_among(const std::vector<ServerName>& servers) {
+  std::vector<NodeReport> reports;
+  for (const ServerName& server : servers) {
+    if (!server.is_auto()) ask(reports.emplace_back(NodeReport{server}), {.identity = Inquiry::As::owner});
+  }
+  std::erase_if(reports, [](const NodeReport& report) { return report.failure.has_value(); });
+  merge_aliases(reports);
+  return reports;
+}
+
+// Someone who types a bare `drain` wants this machine back, whichever servers their programs use.
+ServerName default_node() {
+  std::vector<ServerName> listed = listed_servers();
+  std::erase_if(listed, [](const ServerName& server) { return server.is_auto(); });
+  std::vector<NodeReport> nodes = owned_among(listed);
+  if (nodes.empty()) nodes = owned_among({{"localhost"}});
+  if (nodes.empty() && listed.empty()) {
+    std::vector<ServerName> found;
+    for (const discovery::FoundNode& node : discovery::discover(find_client_credentials(Role::admin)))
+      found.push_back(node.server);
+    nodes = owned_among(found);
+    if (nodes.empty()) return {"localhost"};
+  }
+  if (nodes.empty()) {
+    for (const ServerName& server : listed) {
+      if (std::none_of(nodes.begin(), nodes.end(), [&](const NodeReport& node) { return node.is(server); }))
+        nodes.push_back({server});
+    }
+  }
+  if (nodes.size() == 1) return nodes[0].node;
+  std::string names;
+  for (const NodeReport& node : nodes) names += " " + node.name();
+  throw Failure(kBadUsage, "several nodes could be meant. Name one of:" + names);
+}
+
+NodeReport reach_node(const Invocation& invocation) {
+  const ServerName name =
+      invocation.operand ? parse_server_argument(*invocation.operand, "NODE") : default_node();
+  if (name.is_auto()) throw UsageError("NODE must be a daemon's name, not auto");
+  NodeReport report{name};
+  ask(report, {.identity = Inquiry::As::owner});
+  if (report.failure) ask(report, {.credentials = find_client_credentials(Role::admin)});
+  if (report.failure) throw Error(*report.failure);
+  return report;
+}
+
+// A bad key or server list must not keep an owner from their machine: jobs also look for targets themselves.
+std::vector<ServerName> hints_for(const NodeReport& node) try {
+  if (node.status.job_count == 0) return {};
+  return targets_except(survey({.credentials = find_client_credentials(Role::admin), .whole_pool = true}),
+                        node.status.id);
+} catch (const Error& error) {
+  fmt::print(stderr, "dscudactl: suggesting no targets: {}\n", error.what());
+  return {};
+}
+
+std::size_t count(const std::vector<Departure>& departures, State state) {
+  return std::count_if(departures.begin(), departures.end(),
+                       [&](const Departure& departure) { return departure.state == state; });
+}
+
+void print_departures(const NodeReport& node, const std::vector<Departure>& departures, bool as_json) {
+  constexpr const char* kStates[] = {"leaving", "moved", "stuck", "ended", "finished"};
+  Json jobs = Json::array();
+  Table table{{"ID", "USER", "SERVER", "RESULT"}};
+  for (const Departure& departure : departures) {
+    const std::string state = kStates[static_cast<int>(departure.state)];
+    jobs.push_back({{"id", departure.job_id},
+                    {"user", departure.user},
+                    {"from", node.server(departure.gpu)},
+                    {"state", state},
+                    {"to", departure.target},
+                    {"reason", departure.reason}});
+    table.push_back({departure.job_id, departure.user, node.server(departure.gpu),
+                     state + (departure.target.empty() ? "" : " to " + departure.target) +
+                         (departure.reason.empty() ? "" : ": " + departure.reason)});
+  }
+  if (as_json)
+    return fmt::print("{}\n", Json{{"node", node.name()}, {"draining", true}, {"jobs", jobs}}.dump(2));
+  if (!departures.empty()) print_table(table);
+  const bool is_empty = count(departures, State::LEAVING) + count(departures, State::STUCK) == 0;
+  fmt::print("{0} is {1}, and takes no jobs until: dscudactl resume {0}\n", node.name(),
+             is_empty ? "drained" : "draining");
+}
+
+}  // namespace
+
+int drain(const Invocation& invocation) {
+  const std::optional<unsigned> timeout = invocation.number("timeout", 0U, kMaxSeconds);
+  const bool force = invocation.flags.contains("force");
+  const bool waits = !invocation.flags.contains("no-wait");
+  const NodeReport node = reach_node(invocation);
+  std::vector<Departure> departures = node.daemon->drain(
+      hints_for(node), force ? std::optional(timeout.value_or(kForceSeconds)) : std::nullopt);
+
+  const auto deadline =
+      timeout && !force ? Clock::now() + std::chrono::seconds(*timeout) : Clock::time_point::max();
+  for (ProgressLine line; waits && count(departures, State::LEAVING) > 0 && Clock::now() < deadline;) {
+    line.show(fmt::format("Draining {}: {} moved, {} to go", node.name(), count(departures, State::MOVED),
+                          count(departures, State::LEAVING)));
+    departures = node.daemon->follow_drain();
+  }
+  print_departures(node, departures, invocation.flags.contains("json"));
+  const std::size_t left = count(departures, State::LEAVING) + count(departures, State::STUCK);
+  if (!waits || left == 0) return kSuccess;
+  throw Failure(kNotMoved, fmt::format("{0} still has {1} job{2}, and keeps trying. To end what cannot move: "
+                                       "dscudactl drain {0} --force",
+                                       node.name(), left, left == 1 ? "" : "s"));
+}
+
+int resume(const Invocation& invocation) {
+  const NodeReport node = reach_node(invocation);
+  node.daemon->resume();
+  if (invocation.flags.contains("json")) {
+    fmt::print("{}\n", Json{{"node", node.name()}, {"draining", false}}.dump(2));
+  } else {
+    fmt::print("{} takes jobs\n", node.name());
+  }
+  return kSuccess;
+}
+
+}  // namespace dscuda::ctl

@@ -1,0 +1,32 @@
+#include "daemon/node_state.h"
+
+#include <cstring>
+
+namespace dscuda::daemon {
+
+NodeState::NodeState(const Options& options, const Trust& trust, const WarmPool& pool, const JobTable& jobs,
+                     const Drain& drain)
+    : pool_(pool),
+      jobs_(jobs),
+      drain_(drain),
+      fixed_{.max_jobs = options.max_jobs,
+             .encrypts_lanes = trust.has_credentials() && options.encrypt_lanes,
+             .release = DSCUDA_VERSION} {
+  std::memcpy(fixed_.id.data(), random_key().data(), fixed_.id.size());
+}
+
+void NodeState::watch_gpus() {
+  for (unsigned i = 0; i < pool_.gpu_count(); ++i) fixed_.gpus.push_back(pool_.gpu(i));
+  monitor_ = std::make_unique<GpuMonitor>(fixed_.gpus);
+}
+
+NodeStatus NodeState::status() const {
+  NodeStatus status = fixed_;
+  status.usage = monitor_->usage();
+  status.job_count = jobs_.live_count();
+  status.draining = drain_.is_on();
+  for (const Job& job : jobs_.all()) status.usage[job.gpu].jobs += job.is_live() ? 1 : 0;
+  return status;
+}
+
+}  // namespace dscuda::daemon

@@ -1,0 +1,29 @@
+// The node as it is now, for the control service and for discovery alike.
+#pragma once
+
+#include "daemon/drain.h"
+#include "daemon/gpu_monitor.h"
+#include "daemon/warm_pool.h"
+
+namespace dscuda::daemon {
+
+class NodeState {
+ public:
+  NodeState(const Options& options, const Trust& trust, const WarmPool& pool, const JobTable& jobs,
+            const Drain& drain);
+
+  // Once the pool is ready, and before `status`.
+  void watch_gpus();
+
+  NodeStatus status() const;
+  bool encrypts_lanes() const { return fixed_.encrypts_lanes; }
+
+ private:
+  const WarmPool& pool_;
+  const JobTable& jobs_;
+  const Drain& drain_;
+  NodeStatus fixed_;
+  std::unique_ptr<GpuMonitor> monitor_;
+};
+
+}  // namespace dscuda::daemon
