@@ -1,6 +1,7 @@
 file(GLOB layers CONFIGURE_DEPENDS *.cpp ../gpu/*.cpp ../recovery/*.cpp ../remote/*.cpp ../replica/*.cpp)
 add_library(dscuda_client OBJECT ${layers})
-target_link_libraries(dscuda_client PUBLIC dscuda_protocol dscuda_mirror dscuda_control ${CMAKE_DL_LIBS})
+target_link_libraries(dscuda_client PUBLIC dscuda_protocol dscuda_mirror dscuda_control dscuda_discovery dscuda_peer
+                      ${CMAKE_DL_LIBS})
 
 file(GLOB entry_points CONFIGURE_DEPENDS ../api/driver/*.cpp ../api/extensions/*.cpp ../api/runtime/*.cpp)
 set_source_files_properties(${DSCUDA_CORE_STUBS} PROPERTIES GENERATED TRUE)
@@ -14,4 +15,4 @@ target_link_options(dscuda_core PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete,--
 set_target_properties(dscuda_core PROPERTIES LINK_DEPENDS ${exports})
 
 configure_file(../api/include/dscuda.h ${PROJECT_BINARY_DIR}/include/dscuda.h COPYONLY)
-set_source_files_properties(../replica/reading.cpp PROPERTIES COMPILE_OPTIONS -O3)  # Vectorizes the digest.
+set_source_files_properties(../recovery/result.cpp PROPERTIES COMPILE_OPTIONS -O3)  # Vectorizes the digest.

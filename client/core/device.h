@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/base/cuda_error.h"
@@ -34,6 +35,12 @@ struct Completion {
   std::string message;
   std::atomic<bool> done = false;
 };
+
+inline void fail(Completion& completion, const CudaError& error) {
+  completion.status = error.status();
+  completion.message = error.what();
+  completion.done = true;
+}
 
 // Thread-safe. Commands run in the order that they were submitted. `data` is free again on return,
 // so a call may block while the device is behind. A device that is lost fails every completion.

@@ -18,7 +18,7 @@ class ReplicaControl;
 // The process's own, which a program can use before it has any device.
 ReplicaControl& replica_control();
 
-// Asks the daemons that the environment names, or else the one on this machine.
+// Asks the daemons that the environment names, or else those that it discovers.
 std::vector<Offer> find_offers(Report& report);
 
 }  // namespace dscuda::client

@@ -19,8 +19,10 @@ struct Report {
   Counter replays = 0;
   Counter repairs = 0;  // By a majority, with no replay.
   Counter checkpoints = 0;
+  Counter checkpoint_bytes = 0;  // Fetched to the client, for failover.
   Counter unverified_steps = 0;
   Counter retired_replicas = 0;
+  Counter replaced_replicas = 0;
   Counter migrations = 0;
   Counter failovers = 0;
   Counter sliced_launches = 0;

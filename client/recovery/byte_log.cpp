@@ -1,25 +1,11 @@
 #include "client/recovery/byte_log.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/mman.h>
-
-#include <cstdlib>
-#include <cstring>
-
-#include "common/base/cuda_error.h"
+#include <algorithm>
 
 namespace dscuda::client {
 namespace {
 
 constexpr std::size_t kBlockBytes = 256 * kKiB;
-
-[[noreturn]] void throw_disk_error(const char* action, const std::string& folder) {
-  throw CudaError(CUDA_ERROR_OPERATING_SYSTEM,
-                  fmt::format("cannot {} the call history in {} ({}). Free some space there, set "
-                              "DSCUDA_HISTORY_DIR to another folder, or raise DSCUDA_HISTORY_MEMORY",
-                              action, folder, std::strerror(errno)));
-}
 
 }  // namespace
 
@@ -39,18 +25,7 @@ ByteLog::Ref ByteLog::append(Bytes bytes) {
 }
 
 ByteLog::Ref ByteLog::spill(Bytes bytes) {
-  if (!file_) {
-    std::string path = folder_ + "/dscuda-history-XXXXXX";
-    file_.reset(mkostemp(path.data(), O_CLOEXEC));
-    if (!file_) throw_disk_error("create a file for", folder_);
-    unlink(path.c_str());
-  }
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t written =
-        pwrite(file_.get(), bytes.data() + done, bytes.size() - done, static_cast<off_t>(in_file_ + done));
-    if (written < 0 && errno != EINTR) throw_disk_error("write", folder_);
-    done += std::max<ssize_t>(written, 0);
-  }
+  file_.write(in_file_, bytes);
   const Ref ref{.offset = in_file_, .size = bytes.size()};
   in_file_ += round_up(bytes.size(), 8);
   return ref;
@@ -58,18 +33,12 @@ ByteLog::Ref ByteLog::spill(Bytes bytes) {
 
 ByteLog::View ByteLog::read(const Ref& ref) const {
   if (ref.memory || ref.size == 0) return {{ref.memory, ref.size}};
-  const std::size_t lead = ref.offset % sysconf(_SC_PAGESIZE);
-  const std::size_t length = lead + ref.size;
-  void* start =
-      mmap(nullptr, length, PROT_READ, MAP_SHARED, file_.get(), static_cast<off_t>(ref.offset - lead));
-  if (start == MAP_FAILED) throw_disk_error("read", folder_);
-  return {{static_cast<const std::byte*>(start) + lead, ref.size},
-          std::shared_ptr<void>(start, [length](void* memory) { munmap(memory, length); })};
+  return file_.map(ref.offset, ref.size);
 }
 
 void ByteLog::clear() {
   blocks_.clear();
-  file_.reset();
+  file_.clear();
   in_memory_ = in_file_ = 0;
 }
 

@@ -1,13 +1,12 @@
 // Bytes that are appended and read back until all are dropped together. The first so many stay in
-// memory, and the rest go to a file with no name, which cannot outlive the process.
+// memory, and the rest go to a scratch file.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "common/base/bytes.h"
-#include "common/base/unique_fd.h"
+#include "client/recovery/scratch_file.h"
 
 namespace dscuda::client {
 
@@ -20,13 +19,10 @@ class ByteLog {
   };
 
   // Word-aligned, and valid while both this and the log's contents are.
-  struct View {
-    Bytes bytes;
-    std::shared_ptr<void> mapping;
-  };
+  using View = ScratchFile::View;
 
   ByteLog(std::size_t memory_limit, std::string folder)
-      : memory_limit_(memory_limit), folder_(std::move(folder)) {}
+      : memory_limit_(memory_limit), file_(std::move(folder), "the call history") {}
 
   // Throws a CudaError that names the folder if the disk will not take them. The log is then as it was.
   Ref append(Bytes bytes);
@@ -39,10 +35,10 @@ class ByteLog {
   Ref spill(Bytes bytes);
 
   const std::size_t memory_limit_;
-  const std::string folder_;
+
   std::vector<std::vector<std::byte>> blocks_;  // Each stays within its capacity, so it never moves.
   std::size_t in_memory_ = 0;
-  UniqueFd file_;
+  ScratchFile file_;
   std::uint64_t in_file_ = 0;
 };
 

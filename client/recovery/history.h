@@ -8,22 +8,12 @@
 #include <optional>
 
 #include "client/recovery/byte_log.h"
+#include "client/recovery/result.h"
 #include "client/recovery/settings.h"
 #include "client/recovery/stored_command.h"
 #include "common/protocol/addresses.h"
 
 namespace dscuda::client {
-
-// An answer, or a device's whole state, reduced to what is compared.
-struct Result {
-  CUresult status = CUDA_SUCCESS;
-  std::uint64_t digest = 0;
-
-  bool operator==(const Result&) const = default;
-  bool operator<(const Result& other) const {
-    return std::pair(status, digest) < std::pair(other.status, other.digest);
-  }
-};
 
 class History {
  public:

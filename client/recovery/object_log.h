@@ -2,26 +2,34 @@
 // needs besides the contents of memory. It grows with the objects, not with the length of the run.
 #pragma once
 
-#include <list>
 #include <map>
 #include <unordered_map>
 
-#include "client/recovery/stored_command.h"
-#include "common/protocol/addresses.h"
+#include "client/recovery/object_commands.h"
 
 namespace dscuda::client {
 
 class ObjectLog {
  public:
-  // What a command makes and what it uses, by the call table and the schema.
-  struct Names {
-    ObjectId created = ObjectId::none;
-    std::vector<ObjectId> used;
+  struct Record {
+    protocol::Frame command;
+    std::vector<std::byte> data;
+    Names names;
+    std::vector<std::shared_ptr<const Record>> settings_then;  // For a graph: those of its functions.
+    bool is_memory = false;                                    // Others may need it, by address alone.
+    bool holds_memory = false;
   };
-  static Names names_in(wire::Command::Reader command);
 
-  // `answer` is kept where another server must give the same one.
-  void add_object(Command& command, Bytes data, Bytes answer);
+  struct Entry {
+    std::shared_ptr<const Record> record;
+    unsigned dependents = 0;
+    bool released = false;
+  };
+
+  // By order of arrival. A copy shares the records, and stays as it is.
+  using Entries = std::map<std::uint64_t, Entry>;
+
+  void add_object(Command& command, Bytes data);
 
   // Gives the command that this one replaces, if there was one.
   std::optional<protocol::Frame> add_setting(Command& command);
@@ -35,27 +43,19 @@ class ObjectLog {
   // For a function or a graph, as a user would know it.
   std::string describe_code(ObjectId id) const;
 
-  // Throws a CudaError if the server cannot be made to have the same objects.
-  void rebuild_on(Device& device) const;
+  const Entries& entries() const { return entries_; }
+  std::uint64_t version() const { return version_; }  // Grows with each change.
 
  private:
-  struct Record {
-    protocol::Frame command;
-    std::vector<std::byte> data;
-    std::vector<std::byte> answer;
-    Names names;
-    unsigned dependents = 0;
-    bool released = false;
-    bool holds_memory = false;
-  };
-  using Records = std::list<Record>;
   using SettingKey = std::pair<ObjectId, std::string>;  // Whose it is, and which.
 
+  Entries::iterator append(Record record);
   void erase_if_unused(ObjectId id);
 
-  Records records_;
-  std::unordered_map<ObjectId, Records::iterator> objects_;
-  std::map<SettingKey, Records::iterator> settings_;
+  Entries entries_;
+  std::uint64_t version_ = 0;
+  std::unordered_map<ObjectId, Entries::iterator> objects_;
+  std::map<SettingKey, Entries::iterator> settings_;
 };
 
 }  // namespace dscuda::client

@@ -30,6 +30,19 @@ std::optional<Number> number_in(const char* variable, Number least, Number most,
               fmt::format("{} is '{}', but must be {}", variable, text.substr(0, 80), meaning));
 }
 
+Drill drill_in(std::string_view text) {
+  if (text.empty()) return {};
+  const std::string_view kind = text.substr(0, text.find('='));
+  const std::string_view count = text.substr(std::min(kind.size() + 1, text.size()));
+  Drill drill{kind == "migrate" ? Drill::Kind::migrate : Drill::Kind::failover};
+  const char* end = std::from_chars(count.data(), count.data() + count.size(), drill.every).ptr;
+  if ((kind == "migrate" || kind == "failover") && end == count.data() + count.size() && drill.every > 0)
+    return drill;
+  throw Error(ErrorKind::failed,
+              fmt::format("DSCUDA_DRILL is '{}', but must be migrate=N or failover=N, with N above 0",
+                          text.substr(0, 80)));
+}
+
 }  // namespace
 
 RecoverySettings RecoverySettings::from_environment() {
@@ -42,6 +55,7 @@ RecoverySettings RecoverySettings::from_environment() {
   if (const auto value = number_in("DSCUDA_HISTORY_MEMORY", 0, 1 << 24, "a whole number of MiB")) {
     settings.history_memory = *value * kMiB;
   }
+  settings.drill = drill_in(text_of("DSCUDA_DRILL"));
   // Not /tmp, which is often memory itself.
   settings.history_folder = text_of("DSCUDA_HISTORY_DIR");
   if (settings.history_folder.empty()) settings.history_folder = text_of("TMPDIR");

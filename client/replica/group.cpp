@@ -6,16 +6,14 @@
 #include <cstring>
 #include <set>
 
+#include "client/recovery/chunks.h"
+#include "client/recovery/rebuild.h"
 #include "common/base/error.h"
 #include "common/base/notice.h"
-#include "common/digest/digest.h"
 
 namespace dscuda::client {
 namespace {
 
-using digest::ChunkDigest;
-
-constexpr std::size_t kChunksAtOnce = 64;
 constexpr int kCopyAttempts = 16;
 constexpr std::uint32_t kSelfTestLaunches = 128;
 
@@ -25,11 +23,6 @@ std::shared_ptr<Completion> ask_one(Replica& replica, Command& command, Bytes da
   return completion;
 }
 
-const Completion& succeeded(const std::shared_ptr<Completion>& completion) {
-  if (completion->status != CUDA_SUCCESS) throw CudaError(completion->status, completion->message);
-  return *completion;
-}
-
 template <class T>
 std::vector<T> answer_as(const Completion& completion) {
   std::vector<T> values(completion.answer.size() / sizeof(T));
@@ -37,56 +30,32 @@ std::vector<T> answer_as(const Completion& completion) {
   return values;
 }
 
-void describe_digest(Command& command, const std::vector<ObjectId>& except, bool each_chunk) {
-  auto request = command->initDigestState();
-  request.setEachChunk(each_chunk);
-  auto ids = request.initExcept(except.size());
-  for (unsigned i = 0; i < except.size(); ++i) ids.set(i, raw(except[i]));
-}
-
-std::shared_ptr<Completion> chunk_digests(Replica& replica, const std::vector<ObjectId>& except) {
+bool has_crashed(Replica& replica) {
   Command command;
-  describe_digest(command, except, true);
-  return ask_one(replica, command);
-}
-
-void name_chunks(capnp::List<wire::ChunkName>::Builder names, std::span<const ChunkDigest> chunks) {
-  for (unsigned i = 0; i < chunks.size(); ++i) {
-    names[i].setRegion(chunks[i].region);
-    names[i].setIndex(chunks[i].index);
-  }
-}
-
-std::vector<ChunkDigest> differing(const std::vector<ChunkDigest>& wanted,
-                                   const std::vector<ChunkDigest>& found) {
-  const auto same_place = [](const ChunkDigest& a, const ChunkDigest& b) {
-    return a.region == b.region && a.index == b.index && a.bytes == b.bytes;
-  };
-  if (!std::equal(wanted.begin(), wanted.end(), found.begin(), found.end(), same_place)) {
-    throw CudaError(CUDA_ERROR_NOT_SUPPORTED, "its modules have other variables");
-  }
-  std::vector<ChunkDigest> chunks;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (wanted[i].digest != found[i].digest) chunks.push_back(wanted[i]);
-  }
-  return chunks;
+  describe_digest(command, {}, false);
+  return ask_one(replica, command)->status != CUDA_SUCCESS;
 }
 
 }  // namespace
 
 void give_up(const std::string& why) { throw CudaError(CUDA_ERROR_ECC_UNCORRECTABLE, why); }
 
-Group::Group(std::vector<Replica> replicas, Report& report, std::atomic<unsigned>& count)
-    : configured_(replicas.size()), report_(report), count_(count) {
-  for (Replica& each : replicas)
-    start_server(*replicas_.emplace_back(std::make_shared<Replica>(std::move(each))));
+Group::Group(const std::vector<std::shared_ptr<Seat>>& seats, Report& report, std::atomic<unsigned>& count)
+    : configured_(seats.size()), report_(report), count_(count) {
+  for (const auto& seat : seats)
+    start_server(*replicas_.emplace_back(std::make_shared<Replica>(Replica{seat})));
   count_ = size();
   set_muted(false);
 }
 
 void Group::start_server(Replica& replica) {
   if (replica.device) replica.device->close();  // First, so that its memory is free for the new one.
-  replica.device = replica.offer.connect();
+  replica.device = replica.seat->connect();
+  prepare_server(replica);
+}
+
+void Group::prepare_server(Replica& replica) {
+  replica.moves = replica.seat->moves();
   Command track;
   track->initTrack().setReplica(servers_started_++);
   replica.device->submit(track, {}, nullptr);
@@ -97,15 +66,15 @@ void Group::start_server(Replica& replica) {
 
 std::string Group::names() const {
   std::string text;
-  for (const ReplicaPtr& each : replicas_) text += (text.empty() ? "" : ",") + each->name;
+  for (const ReplicaPtr& each : replicas_) text += (text.empty() ? "" : ",") + each->name();
   return text;
 }
 
 bool Group::models_differ() const {
-  const GpuDescription& first = leader()->offer.description;
+  const GpuDescription first = leader()->seat->site().gpu;
   return std::any_of(replicas_.begin(), replicas_.end(), [&](const ReplicaPtr& each) {
-    return each->offer.description.name != first.name ||
-           each->offer.description.driver_version != first.driver_version;
+    const GpuDescription gpu = each->seat->site().gpu;
+    return gpu.name != first.name || gpu.driver_version != first.driver_version;
   });
 }
 
@@ -168,7 +137,7 @@ void Group::save_checkpoint() {
     throw CudaError(CUDA_ERROR_OUT_OF_MEMORY,
                     fmt::format("{} has no room for a checkpoint, on its GPU or in its host's memory. With "
                                 "DSCUDA_AUTOVERB=0, replicas detect faults without one",
-                                replicas_[i]->name));
+                                replicas_[i]->name()));
   }
 }
 
@@ -183,34 +152,35 @@ void Group::copy_state(const ReplicaPtr& from, const ReplicaPtr& to, const std::
     try_copy_state(*from, *to, except);
   } catch (const std::runtime_error& error) {
     if (const auto loss = from->device->loss()) throw CudaError(*loss);
-    retire(to, fmt::format("it cannot be given the state of {} ({})", from->name,
+    retire(to, fmt::format("it cannot be given the state of {} ({})", from->name(),
                            *error.what() ? error.what() : "a CUDA error"));
   }
 }
 
+void Group::furnish(Replica& from, Replica& to) {
+  Rebuild(*to.device).catch_up(objects_.entries());
+  Command read;
+  read->setReadLooseState();
+  Command write;
+  write->setWriteLooseState();
+  demand(*to.device, write, demand(*from.device, read));
+}
+
 void Group::try_copy_state(Replica& from, Replica& to, const std::vector<ObjectId>& except) {
-  const auto wanted = answer_as<ChunkDigest>(succeeded(chunk_digests(from, except)));
-  if (chunk_digests(to, except)->status != CUDA_SUCCESS) {
+  const Chunks wanted = chunk_digests(*from.device, except);
+  if (has_crashed(to)) {
     start_server(to);
-    objects_.rebuild_on(*to.device);
-    // The new server's events were never recorded, so it should not be the one that times them.
-    std::stable_partition(replicas_.begin(), replicas_.end(),
-                          [&](const ReplicaPtr& each) { return each.get() != &to; });
+    furnish(from, to);
     set_muted(muted_);
   }
   for (int attempt = 0; attempt < kCopyAttempts; ++attempt) {
-    const auto chunks = differing(wanted, answer_as<ChunkDigest>(succeeded(chunk_digests(to, except))));
+    const Chunks found = chunk_digests(*to.device, except);
+    if (!std::equal(wanted.begin(), wanted.end(), found.begin(), found.end(), same_place))
+      throw CudaError(CUDA_ERROR_NOT_SUPPORTED, "its modules have other variables");
+    const Chunks chunks = differing(wanted, found);
     if (chunks.empty()) return;
-    for (std::span<const ChunkDigest> rest = chunks; !rest.empty();) {
-      const auto some = rest.first(std::min(rest.size(), kChunksAtOnce));
-      rest = rest.subspan(some.size());
-      Command read;
-      Command write;
-      name_chunks(read->initReadState(some.size()), some);
-      name_chunks(write->initWriteState(some.size()), some);
-      const auto bytes = ask_one(from, read);
-      succeeded(ask_one(to, write, succeeded(bytes).answer));
-    }
+    in_batches(chunks,
+               [&](ChunkSpan some) { write_chunks(*to.device, some, read_chunks(*from.device, some)); });
   }
   throw CudaError(CUDA_ERROR_ECC_UNCORRECTABLE, "its memory does not keep what is written to it");
 }
@@ -224,14 +194,17 @@ bool Group::passes_self_test(Replica& replica) {
 
 void Group::retire(const ReplicaPtr& replica, const std::string& why) {
   if (size() == 1)
-    give_up(fmt::format("cannot settle a wrong result: {} is the last replica, and {}", replica->name, why));
+    give_up(
+        fmt::format("cannot settle a wrong result: {} is the last replica, and {}", replica->name(), why));
   replica->retired = true;
+  if (!replica->device->loss()) replica->seat->shun();
   replica->device->close();
+  vacancies_.emplace_back(replica->seat);
   std::erase_if(replicas_, [](const ReplicaPtr& each) { return each->retired; });
   count_ = size();
   ++report_.retired_replicas;
   set_muted(muted_);
-  notify(NoticeLevel::warning, fmt::format("retired the replica {}: {}", replica->name, why));
+  notify(NoticeLevel::warning, fmt::format("retired the replica {}: {}", replica->name(), why));
   warn_if_reduced();
 }
 
@@ -241,6 +214,43 @@ void Group::retire_lost() {
     if (loss && size() == 1) throw CudaError(*loss);
     if (loss) retire(each, "its server was lost");
   }
+}
+
+bool Group::note_moves() {
+  bool moved = false;
+  for (const ReplicaPtr& each : replicas_) {
+    const unsigned moves = each->seat->moves();
+    moved |= std::exchange(each->moves, moves) != moves;
+  }
+  return moved;
+}
+
+ReplicaPtr Group::find_replacement() {
+  // One at a time, so that two do not choose the same GPU.
+  auto device = vacancies_.empty() ? nullptr : vacancies_.front().poll();
+  if (!device) return nullptr;
+  return std::make_shared<Replica>(Replica{vacancies_.front().seat(), std::move(device)});
+}
+
+bool Group::take_in(const ReplicaPtr& replacement) {
+  try {
+    prepare_server(*replacement);
+    furnish(*leader(), *replacement);
+    try_copy_state(*leader(), *replacement, {});
+  } catch (const std::runtime_error& error) {
+    replacement->device->close();
+    if (!has_crashed(*leader())) replacement->seat->shun();
+    notify(NoticeLevel::warning,
+           fmt::format("{} cannot replace a retired replica: {}", replacement->name(), error.what()));
+    return false;
+  }
+  vacancies_.pop_front();
+  replicas_.push_back(replacement);
+  count_ = size();
+  ++report_.replaced_replicas;
+  notify(NoticeLevel::warning, fmt::format("{} has replaced a retired replica, so there are {} of {} again",
+                                           replacement->name(), size(), configured_));
+  return true;
 }
 
 void Group::warn_if_reduced() const {

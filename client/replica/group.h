@@ -2,16 +2,20 @@
 // leader: it sends the bytes of answers, and only its printed output is shown.
 #pragma once
 
-#include "client/core/offers.h"
+#include <list>
+
 #include "client/recovery/history.h"
 #include "client/recovery/object_log.h"
+#include "client/replica/vacancy.h"
 
 namespace dscuda::client {
 
 struct Replica {
-  std::string name;
-  Offer offer;
+  std::string name() const { return seat->site().name.text(); }
+
+  std::shared_ptr<Seat> seat;
   std::shared_ptr<Device> device;
+  unsigned moves = 0;  // Of its seat, when it last took a snapshot.
   bool retired = false;
   unsigned strikes = 0;  // How many times in a row it alone was wrong.
   bool ever_wrong = false;
@@ -27,7 +31,7 @@ class Group {
   static constexpr std::uint8_t kCheckpointSlot = 0;
   static constexpr std::uint8_t kSpareSlot = 1;
 
-  Group(std::vector<Replica> replicas, Report& report, std::atomic<unsigned>& count);
+  Group(const std::vector<std::shared_ptr<Seat>>& seats, Report& report, std::atomic<unsigned>& count);
 
   const std::vector<ReplicaPtr>& all() const { return replicas_; }
   std::size_t size() const { return replicas_.size(); }
@@ -59,14 +63,26 @@ class Group {
   // Retires those whose servers are gone. If all are, throws why.
   void retire_lost();
 
+  // Whether one has moved since the last call, and so left its snapshots behind.
+  bool note_moves();
+
+  // A fresh server for a retired replica, once the search that this starts has found one.
+  ReplicaPtr find_replacement();
+
+  // Gives it the leader's state, and makes it one of the group if that works.
+  bool take_in(const ReplicaPtr& replacement);
+
   void warn_if_reduced() const;
   void close();
 
  private:
   void start_server(Replica& replica);
+  void prepare_server(Replica& replica);
+  void furnish(Replica& from, Replica& to);
   void try_copy_state(Replica& from, Replica& to, const std::vector<ObjectId>& except);
 
   std::vector<ReplicaPtr> replicas_;
+  std::list<Vacancy> vacancies_;
   const std::size_t configured_;
   Report& report_;
   std::atomic<unsigned>& count_;

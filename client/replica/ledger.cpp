@@ -21,7 +21,7 @@ constexpr std::uint64_t kUnverifiedStepsPerSelfTest = 256;
 ObjectId code_launched_by(wire::Command::Reader command) {
   if (command.isLaunch()) return ObjectId{command.getLaunch().getFunction()};
   const bool graph = command.isCall() && command.getCall().getId() == calls::cuGraphLaunch::kId;
-  return graph ? ObjectLog::names_in(command).used.front() : ObjectId::none;
+  return graph ? names_in(command).used.front() : ObjectId::none;
 }
 
 void Ledger::commit(History::Position position, Result state) {
@@ -93,7 +93,7 @@ void Ledger::blame(const std::vector<ReplicaPtr>& wrong, const std::string& how)
     const bool blamed = std::find(wrong.begin(), wrong.end(), each) != wrong.end();
     each->strikes = blamed && wrong.size() == 1 ? each->strikes + 1 : 0;
     each->ever_wrong |= blamed;
-    if (blamed) names += (names.empty() ? "" : " and ") + each->name;
+    if (blamed) names += (names.empty() ? "" : " and ") + each->name();
   }
   if (names.empty()) return;
   ++corrections_;

@@ -208,7 +208,7 @@ void Replay::note_nondeterministic(const std::string& what, const char* how) {
   if (ledger_.settings.strict)
     give_up(fmt::format("cannot settle a mismatch under DSCUDA_STRICT=1: {}", finding));
   notify_once(NoticeLevel::warning, fmt::format("{}. Following {}; such steps count as unverified", finding,
-                                                group_.leader()->name));
+                                                group_.leader()->name()));
 }
 
 // The replicas agreed on one answer then and agree on another now, so a kernel is nondeterministic.

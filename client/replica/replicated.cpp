@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "client/replica/replay.h"
 #include "client/replica/vote.h"
@@ -15,7 +14,6 @@ namespace dscuda::client {
 namespace {
 
 using calls::Effect;
-using calls::Mode;
 
 constexpr int kAttemptsToAsk = 8;
 
@@ -24,14 +22,6 @@ struct Refused : CudaError {
   explicit Refused(const CudaError& error) : CudaError(error) {}
 };
 
-bool reads_device(wire::Command::Reader command) {
-  return command.isDownload() || command.isSynchronize() || command.isCollectChanges();
-}
-
-bool is_setting(wire::Command::Reader command, const calls::Traits& traits) {
-  return command.isCall() && traits.mode == Mode::blocking && traits.effect == Effect::changes;
-}
-
 // Whether memory that the program has freed, and a checkpoint has not, would get in its way.
 bool wants_freed_memory(wire::Command::Reader command, const calls::Traits& traits) {
   if (command.isCall())
@@ -39,29 +29,13 @@ bool wants_freed_memory(wire::Command::Reader command, const calls::Traits& trai
   return command.isMapMemory() || command.isCreateMemory() || command.isAddMirror() || command.isLoadModule();
 }
 
-std::uint64_t view_handle(Bytes answer) {
-  std::uint64_t handle = 0;
-  std::memcpy(&handle, protocol::take_data(answer, sizeof handle).data(), sizeof handle);
-  return handle;
-}
-
-// Most handles are small numbers that servers give alike. A mipmap's is not, but it is large enough
-// to be told from a kernel's other arguments.
-bool can_be_aliased(Bytes view_answer) { return view_handle(view_answer) > UINT32_MAX; }
-
-void fail(Completion& completion, const CudaError& error) {
-  completion.status = error.status();
-  completion.message = error.what();
-  completion.done = true;
-}
-
 }  // namespace
 
-Replicated::Replicated(std::vector<Replica> replicas, const RecoverySettings& settings,
+Replicated::Replicated(const std::vector<std::shared_ptr<Seat>>& seats, const RecoverySettings& settings,
                        ReplicaControl& control, unsigned ordinal, Report& report)
     : control_(control),
       report_(report),
-      group_(std::move(replicas), report, control.replicas.at(ordinal)),
+      group_(seats, report, control.replicas.at(ordinal)),
       ledger_(group_, report, settings) {}
 
 template <class Action>
@@ -132,13 +106,13 @@ void Replicated::dispatch(Command& command, Bytes data, const std::shared_ptr<Co
     const wire::Command::Reader reader = command.root().asReader();
     if (reader.isRelease()) return release(ObjectId{reader.getRelease()});
     follow_control();
-    const calls::Traits traits = calls::traits_of(reader);
-    if (reads_device(reader)) return start_reading(command, completion, caller_waits);
+    const Purpose purpose = purpose_of(reader);
+    if (purpose == Purpose::reading) return start_reading(command, completion, caller_waits);
     if (completion) return ask_all(command, data, *completion);
-    if (is_setting(reader, traits)) {
+    if (purpose == Purpose::setting) {
       note_setting(command);
-    } else if (traits.effect == Effect::creates) {
-      group_.objects().add_object(command, data, {});
+    } else if (purpose == Purpose::creation) {
+      group_.objects().add_object(command, data);
     } else {
       return do_work(command, data);
     }
@@ -225,20 +199,11 @@ void Replicated::ask_all(Command& command, Bytes data, Completion& caller) {
                                               : std::find_if(answers.begin(), answers.end(), failed);
   if (chosen == answers.end()) chosen = answers.begin();
   Completion& answer = **chosen;
-  if (reader.isCreateView() && !failed(&answer) && !can_be_aliased(answer.answer) &&
-      std::any_of(answers.begin(), answers.end(),
-                  [&](const auto& each) { return each->answer != answer.answer; })) {
-    answer.status = CUDA_ERROR_NOT_SUPPORTED;
-    answer.message = fmt::format(
-        "{} give a texture or surface different handles, so kernels cannot use it on all. "
-        "Replicas that use textures need the same GPU model and driver",
-        group_.names());
-  }
   if (failed(&answer)) {
-    if (traits.effect == Effect::creates) group_.release(ObjectLog::names_in(reader).created);
+    if (traits.effect == Effect::creates) group_.release(names_in(reader).created);
     return fail(caller, CudaError(answer.status, answer.message));
   }
-  if (is_setting(reader, traits)) note_setting(command);
+  if (purpose_of(reader) == Purpose::setting) note_setting(command);
   if (traits.effect == Effect::creates) note_created(command, data, answers);
   require(caller.destination.empty() || caller.destination.size() == answer.answer.size(),
           CUDA_ERROR_UNKNOWN);
@@ -258,7 +223,7 @@ std::vector<std::shared_ptr<Completion>> Replicated::ask_survivors(Command& comm
     };
     const auto first_down = std::find_if(answers.begin(), answers.end(), down);
     if (first_down == answers.end()) return answers;
-    group_.release(ObjectLog::names_in(command.root()).created);
+    group_.release(names_in(command.root()).created);
     const std::size_t replicas = group_.size();
     verify_all();
     group_.retire_lost();
@@ -271,9 +236,9 @@ std::vector<std::shared_ptr<Completion>> Replicated::ask_survivors(Command& comm
 
 void Replicated::note_created(Command& command, Bytes data,
                               const std::vector<std::shared_ptr<Completion>>& answers) {
-  const Bytes answer = answers.front()->answer;
-  const bool same_on_all = command->isCreateView() && !can_be_aliased(answer);
-  group_.objects().add_object(command, data, same_on_all ? answer : Bytes{});
+  // The program knows a variable or a view by the leader's number for it, and each server must use its own.
+  const auto alias = make_repeatable(command, answers.front()->answer);
+  group_.objects().add_object(command, data);
   if (command->isLoadModule()) {
     for (const auto& each : answers) {
       Bytes info = each->answer;
@@ -281,29 +246,17 @@ void Replicated::note_created(Command& command, Bytes data,
       if (ledger_.hidden_state.empty())
         ledger_.hidden_state = message.root<wire::ModuleInfo>().getHiddenState().cStr();
     }
-  } else if (command->isFindVariable()) {
-    Bytes range = answer;
-    alias(command->getFindVariable().getId(),
-          protocol::IncomingMessage(range).root<wire::Range>().getAddress());
-  } else if (command->isCreateView() && !same_on_all) {
-    alias(command->getCreateView().getId(), view_handle(answer));
+  } else if (alias) {
+    group_.objects().add_setting(*alias);
+    group_.post(*alias);
   } else if (command->isAddMirror() && !command->getAddMirror().getClear()) {
     checkpoint();  // It has changes from the start, which a replay must not collect before now.
   }
 }
 
-// The program knows the object by the leader's number for it, and each server must use its own.
-void Replicated::alias(std::uint64_t id, std::uint64_t known_as) {
-  Command command;
-  command->initAliasVariable().setVariable(id);
-  command->getAliasVariable().setAddress(known_as);
-  group_.objects().add_setting(command);
-  group_.post(command);
-}
-
 void Replicated::note_setting(Command& command) {
   // Only launches depend on what a function's settings were at the time.
-  const bool replayed = !ObjectLog::names_in(command.root()).used.empty() && record(command, {}, false);
+  const bool replayed = !names_in(command.root()).used.empty() && record(command, {}, false);
   auto replaced = group_.objects().add_setting(command);
   if (replayed && replaced) ledger_.history.note_undo(std::move(*replaced));
 }
@@ -334,7 +287,10 @@ void Replicated::follow_control() {
     verify_all();
     group_.retire_lost();
   }
-  const bool wanted = control_.correction != ReplicaControl::Correction::off && group_.size() > 1;
+  if (group_.note_moves()) checkpoint();
+  const bool corrects = control_.correction != ReplicaControl::Correction::off;
+  if (corrects && ledger_.hidden_state.empty()) replace_retired();
+  const bool wanted = corrects && group_.size() > 1;
   if (wanted == recording_) return;
   verify_all();
   const History::Position end = ledger_.history.end();
@@ -352,6 +308,14 @@ void Replicated::follow_control() {
     group_.post(drop);
   }
   recording_ = wanted;
+}
+
+void Replicated::replace_retired() {
+  const ReplicaPtr replacement = group_.find_replacement();
+  if (!replacement) return;
+  verify_all();
+  checkpoint();
+  if (group_.take_in(replacement) && recording_) group_.save(*replacement, Group::kCheckpointSlot);
 }
 
 void Replicated::checkpoint() {

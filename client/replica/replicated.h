@@ -9,8 +9,8 @@ namespace dscuda::client {
 
 class Replicated final : public Device {
  public:
-  Replicated(std::vector<Replica> replicas, const RecoverySettings& settings, ReplicaControl& control,
-             unsigned ordinal, Report& report);
+  Replicated(const std::vector<std::shared_ptr<Seat>>& seats, const RecoverySettings& settings,
+             ReplicaControl& control, unsigned ordinal, Report& report);
 
   void submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) override;
   void flush() override;
@@ -28,12 +28,13 @@ class Replicated final : public Device {
   void ask_all(Command& command, Bytes data, Completion& caller);
   std::vector<std::shared_ptr<Completion>> ask_survivors(Command& command, Bytes data);
   void note_created(Command& command, Bytes data, const std::vector<std::shared_ptr<Completion>>& answers);
-  void alias(std::uint64_t id, std::uint64_t known_as);
+
   void note_setting(Command& command);
   void release(ObjectId id);
 
   std::optional<History::Position> record(Command& command, Bytes data, bool reads);
   void follow_control();
+  void replace_retired();
   void checkpoint();
   void verify_arrived();
   void verify_all();

@@ -263,6 +263,7 @@ struct Synchronize {
   }
   onlyAsk @3 :Bool;  # Answers at once, with CUDA_ERROR_NOT_READY if need be.
   collect @4 :Bool;  # A successful answer is that of collectChanges.
+  keepFailure @5 :Bool;  # Leaves a queued command's failure for the next synchronization to report.
 }
 
 struct AddMirror {

@@ -1,0 +1,108 @@
+#include "client/core/gpu_choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "common/base/error.h"
+#include "common/base/notice.h"
+#include "common/control/daemon_client.h"
+#include "common/discovery/discover.h"
+
+namespace dscuda::client {
+namespace {
+
+class Chooser {
+ public:
+  std::vector<Replicas> named(const std::vector<VirtualGpuSpec>& specs) {
+    for (const VirtualGpuSpec& spec : specs) {
+      for (const std::vector<ServerName>& members : spec.replicas) {
+        if (members.size() > 1) {
+          throw Error(ErrorKind::unimplemented,
+                      "this release does not support split GPUs (`+`) in the server list. Name each GPU as "
+                      "HOST[@PORT][:GPU], with spaces between virtual GPUs and commas between replicas");
+        }
+        if (!members.front().is_auto()) ++uses_[site_of(members.front()).gpu_key];
+      }
+    }
+    std::vector<Replicas> gpus;
+    for (const VirtualGpuSpec& spec : specs) {
+      Replicas& replicas = gpus.emplace_back();
+      for (const std::vector<ServerName>& members : spec.replicas)
+        replicas.push_back(members.front().is_auto() ? best() : site_of(members.front()));
+    }
+    return gpus;
+  }
+
+  std::vector<Replicas> discovered() {
+    std::vector<Replicas> gpus;
+    for (const discovery::FoundNode& node : found()) {
+      try {
+        if (!node.advert.draining) add_all_of(node.server, gpus);
+      } catch (const Error& error) {
+        notify(NoticeLevel::warning, fmt::format("leaving out a discovered node: {}", error.what()));
+      }
+    }
+    try {
+      if (gpus.empty()) add_all_of({.host = "localhost"}, gpus);  // Its discovery may be off.
+    } catch (const Error& error) {
+      throw Error(error.kind(),
+                  fmt::format("DSCUDA_SERVER is not set, discovery finds no GPU, and {}", error.what()));
+    }
+    return gpus;
+  }
+
+ private:
+  const std::vector<discovery::FoundNode>& found() {
+    if (!found_) found_ = discovery::discover(find_client_credentials(Role::user));
+    return *found_;
+  }
+
+  const NodeStatus& node_of(const ServerName& server) {
+    const std::pair key(server.host, server.port);
+    auto known = nodes_.find(key);
+    if (known == nodes_.end())
+      known = nodes_.emplace(key, DaemonClient(server, find_client_credentials(Role::user)).describe()).first;
+    return known->second;
+  }
+
+  Site site_of(const ServerName& server) { return site_on(node_of(server), server); }
+
+  void add_all_of(ServerName server, std::vector<Replicas>& gpus) {
+    for (server.gpu = 0; server.gpu < node_of(server).gpus.size() && gpus.size() < kMaxVirtualGpus;
+         ++server.gpu)
+      gpus.push_back({site_of(server)});
+  }
+
+  // The best that the list does not have yet or, if it has all, the one that it has least.
+  Site best() {
+    std::optional<Site> chosen;
+    std::string failure = "discovery finds no GPU that takes jobs. Try: dscudactl nodes";
+    for (const ServerName& server : discovery::best_first(found())) {
+      try {
+        Site site = site_of(server);
+        if (!chosen || uses_[site.gpu_key] < uses_[chosen->gpu_key]) chosen = std::move(site);
+        if (uses_[chosen->gpu_key] == 0) break;
+      } catch (const Error& error) {
+        failure = error.what();
+      }
+    }
+    if (!chosen) throw Error(ErrorKind::failed, "the server list says `auto`, but " + failure);
+    ++uses_[chosen->gpu_key];
+    return *chosen;
+  }
+
+  std::optional<std::vector<discovery::FoundNode>> found_;
+  std::map<std::pair<std::string, std::uint16_t>, NodeStatus> nodes_;
+  std::map<std::string, unsigned> uses_;
+};
+
+}  // namespace
+
+std::vector<Replicas> choose_gpus() {
+  const std::vector<VirtualGpuSpec> specs = configured_servers();
+  return specs.empty() ? Chooser().discovered() : Chooser().named(specs);
+}
+
+}  // namespace dscuda::client

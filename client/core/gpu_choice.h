@@ -1,0 +1,13 @@
+// Which GPUs a program gets: those that its user names, or else those that discovery finds.
+#pragma once
+
+#include "client/recovery/placement.h"
+
+namespace dscuda::client {
+
+using Replicas = std::vector<Site>;
+
+// One element for each virtual GPU. It asks each one's daemon, and discovers only if it has to.
+std::vector<Replicas> choose_gpus();
+
+}  // namespace dscuda::client

@@ -1,0 +1,147 @@
+#include "client/recovery/keeper.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/error.h"
+#include "common/base/notice.h"
+#include "common/base/quiet_thread.h"
+#include "common/servers/text_file.h"
+
+namespace dscuda::client {
+namespace {
+
+using namespace std::chrono_literals;
+using Phase = MoveStatus::Phase;
+
+constexpr auto kLookPeriod = 50ms;
+constexpr auto kDrillPatience = 100ms;
+
+ServerName one_server(const std::string& text) {
+  const std::vector<VirtualGpuSpec> gpus = parse_server_list(text, "the target");
+  if (gpus.size() != 1 || gpus[0].replicas.size() != 1 || gpus[0].replicas[0].size() != 1)
+    throw Error(ErrorKind::failed, fmt::format("the target '{}' is not one GPU", printable(text)));
+  return gpus[0].replicas[0][0];
+}
+
+}  // namespace
+
+Keeper::Keeper(Residence& residence, Placement& placement, Protection* protection, ServerName first_server,
+               Report& report)
+    : residence_(residence),
+      placement_(placement),
+      protection_(protection),
+      first_server_(std::move(first_server)),
+      report_(report) {
+  attend(residence.home());
+  const std::lock_guard lock(mutex_);
+  if (protection_) wake();
+}
+
+Keeper::~Keeper() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  wanted_.notify_one();
+  if (thread_.joinable()) thread_.join();
+  orders_.clear();
+  line_.reset();
+}
+
+void Keeper::attend(const HomePtr& home) {
+  std::shared_ptr<OrderLine> last;  // Its thread may want the lock, so it ends after that is let go.
+  const std::lock_guard lock(mutex_);
+  last = std::exchange(line_, std::make_shared<OrderLine>(
+                                  home, [this](const HomePtr& from, auto order) { obey(from, order); }));
+}
+
+void Keeper::obey(const HomePtr& home, orders::Order::Reader order) {
+  if (order.isEnd()) {
+    return residence_.end(CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE,
+                                    fmt::format("the job was ended on {}: {}", home->site.name.text(),
+                                                printable(order.getEnd().cStr(), kKiB))));
+  }
+  const std::lock_guard lock(mutex_);
+  if (closing_ || line_->home() != home) return;
+  const bool moving = !orders_.empty() && orders_.back().line == line_;
+  if (order.isCancel() && moving && orders_.back().id == order.getId()) orders_.back().cancelled = true;
+  if (!order.isMove()) return;
+  if (moving)
+    return line_->report(order.getId(), {.phase = Phase::FAILED, .reason = "it is already being moved"});
+  Order& added = orders_.emplace_back(Order{order.getId(), line_, order.getMove().getTarget().cStr()});
+  for (const auto hint : order.getMove().getHints()) added.hints.emplace_back(hint.cStr());
+  wake();
+}
+
+void Keeper::wake() {
+  if (!thread_.joinable()) thread_ = quiet_thread("dscuda-keeper", [this] { work(); });
+  wanted_.notify_one();
+}
+
+void Keeper::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    wanted_.wait_for(lock, protection_ && !residence_.ending() ? kLookPeriod : 1h,
+                     [&] { return closing_ || !orders_.empty(); });
+    if (closing_) return;
+    std::optional<Order> order = orders_.empty() ? std::nullopt : std::optional(orders_.front());
+    lock.unlock();
+    if (const std::lock_guard busy(busy_); order) {
+      carry_out(*order);
+    } else if (protection_) {
+      protection_->look_after();
+    }
+    order.reset();
+    lock.lock();
+  }
+}
+
+void Keeper::carry_out(const Order& order) {
+  const auto report = [&](const MoveStatus& status) {
+    if (status.phase == Phase::MOVED || status.phase == Phase::FAILED) {
+      const std::lock_guard lock(mutex_);
+      orders_.pop_front();  // The next may come as soon as this one's end is known.
+    }
+    order.line->report(order.id, status);
+  };
+  const auto cancelled = [&] {
+    const std::lock_guard lock(mutex_);
+    return orders_.front().cancelled;
+  };
+  MoveRequest request{.source = order.line->home(), .cancelled = cancelled, .report = report};
+  try {
+    if (!order.target.empty()) request.target = one_server(order.target);
+    if (request.target && request.target->is_auto()) request.target.reset();
+    for (const std::string& hint : order.hints) request.hints.push_back(one_server(hint));
+  } catch (const Error& error) {
+    return report({.phase = Phase::FAILED, .reason = error.what()});
+  }
+  move(std::move(request));
+}
+
+void Keeper::move_now() {
+  const std::unique_lock busy(busy_, std::try_to_lock);
+  if (!busy) return;
+  const MoveStatus outcome = move({.source = residence_.home(), .patience = kDrillPatience});
+  if (outcome.phase == Phase::FAILED)
+    notify_once(NoticeLevel::warning, "DSCUDA_DRILL cannot move the job: " + outcome.reason);
+}
+
+MoveStatus Keeper::move(MoveRequest request) {
+  request.hints.push_back(first_server_);
+  request.report = [this, report = std::move(request.report)](const MoveStatus& status) {
+    if (status.phase == Phase::MOVED) ++report_.migrations;
+    report(status);
+  };
+  MoveStatus outcome = migrate(residence_, placement_, request);
+  if (outcome.phase != Phase::MOVED) return outcome;
+  notify(NoticeLevel::info,
+         fmt::format("moved from {} to {}, with a pause of {:.1f} ms", request.source->site.name.text(),
+                     outcome.target, static_cast<double>(outcome.pause.count()) / 1000));
+  request.source->remote.close();
+  return outcome;
+}
+
+}  // namespace dscuda::client

@@ -1,0 +1,142 @@
+#include "client/recovery/migration.h"
+
+#include "client/recovery/compatibility.h"
+#include "client/recovery/rebuild.h"
+#include "client/recovery/state_transfer.h"
+#include "common/base/error.h"
+
+namespace dscuda::client {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = Residence::Clock;
+using Phase = MoveStatus::Phase;
+
+constexpr int kMaxLiveRounds = 8;
+constexpr std::uint64_t kSmallRoundBytes = 8 * kMiB;
+constexpr auto kReportPeriod = 200ms;
+
+class Migration {
+ public:
+  Migration(Residence& residence, const MoveRequest& request)
+      : residence_(residence), request_(request), source_(*request.source) {}
+
+  MoveStatus run(Placement& placement) {
+    try {
+      enter(Phase::PREPARING);
+      Placement::Search search{.only = request_.target, .hints = request_.hints, .leaving = source_.site};
+      {
+        const auto held = residence_.gate.shut();
+        search.needs = residence_.needs;
+      }
+      placement.find(search, [&](const HomePtr& target) { attempt(target, search.needs); });
+    } catch (const kj::Exception&) {
+      fail("a server sent a malformed answer");
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+    return status_;
+  }
+
+ private:
+  void fail(const std::string& reason) {
+    status_.phase = Phase::FAILED;
+    status_.reason = reason;
+    request_.report(status_);
+  }
+
+  void attempt(const HomePtr& target, const Needs& needs) {
+    try {
+      move_to(target, needs);
+    } catch (const CudaError&) {
+      // The target also fails when it loses the source, and is not to be blamed for that.
+      Command probe;
+      probe->initSynchronize().setOnlyAsk(true);
+      probe->getSynchronize().setKeepFailure(true);
+      const auto answer = std::make_shared<Completion>();
+      source_.remote.call(probe, {}, answer);
+      if (answer->status == CUDA_SUCCESS || answer->status == CUDA_ERROR_NOT_READY) throw;
+      throw JobFailed(answer->status);
+    }
+  }
+
+  void move_to(const HomePtr& target, const Needs& needs) {
+    residence_.care_for(target);
+    status_.target = target->site.name.text();
+    enter(Phase::PREPARING);
+    Rebuild rebuild(target->remote);
+    StateTransfer transfer(residence_, source_, *target, [&](std::uint64_t copied, std::uint64_t remaining) {
+      status_.copied_bytes += copied;
+      status_.remaining_bytes = remaining;
+      tick();
+    });
+
+    std::uint64_t version = catch_up(rebuild, 0);
+    enter(Phase::COPYING);
+    std::uint64_t before = UINT64_MAX;
+    for (int round = 0; round < kMaxLiveRounds; ++round) {
+      const std::uint64_t copied = transfer.round(false);
+      const std::uint64_t known = std::exchange(version, catch_up(rebuild, version));
+      // More rounds help only while each has much less to do than the last.
+      if ((copied <= kSmallRoundBytes && known == version) || copied > before / 4 * 3) break;
+      before = copied;
+    }
+
+    enter(Phase::WAITING_FOR_KERNELS);
+    const Residence::Rest rest = residence_.bring_to_rest(request_.source, request_.patience, [&] {
+      if (target->remote.loss()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, "its server was lost");
+      tick();
+    });
+    const std::vector<std::byte> loose = read_loose_state(source_);
+    if (const std::string obstacle = obstacle_in(loose); !obstacle.empty()) throw Hopeless(obstacle);
+    if (residence_.needs.launches_cooperatively != needs.launches_cooperatively)
+      require_compatible(target->site.gpu, needs.like, true);
+    if (residence_.objects.version() != version) rebuild.catch_up(residence_.objects.entries());
+    transfer.round(true);
+    write_loose_state(*target, loose);
+    target->output_before = source_.output_bytes();
+    residence_.move_in(target);
+    status_.pause = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - rest.since);
+    status_.phase = Phase::MOVED;
+    request_.report(status_);  // Before the program can go on, and perhaps end.
+  }
+
+  // Gives the version of the object log that the target then has.
+  std::uint64_t catch_up(Rebuild& rebuild, std::uint64_t known) {
+    auto held = residence_.gate.shut();
+    const std::uint64_t version = residence_.objects.version();
+    if (version == known) return version;
+    ObjectLog::Entries entries = residence_.objects.entries();
+    held.unlock();
+    rebuild.catch_up(std::move(entries));
+    return version;
+  }
+
+  void enter(Phase phase) {
+    status_.phase = phase;
+    reported_ = {};
+    tick();
+  }
+
+  void tick() {
+    if (request_.cancelled()) throw Hopeless("the move was cancelled");
+    if (const auto loss = source_.remote.loss()) throw JobFailed(loss->status());
+    if (Clock::now() - reported_ < kReportPeriod) return;
+    reported_ = Clock::now();
+    request_.report(status_);
+  }
+
+  Residence& residence_;
+  const MoveRequest& request_;
+  Home& source_;
+  MoveStatus status_;
+  Clock::time_point reported_;
+};
+
+}  // namespace
+
+MoveStatus migrate(Residence& residence, Placement& placement, const MoveRequest& request) {
+  return Migration(residence, request).run(placement);
+}
+
+}  // namespace dscuda::client

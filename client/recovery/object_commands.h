@@ -1,0 +1,35 @@
+// What a command means for the job's objects, by the call table and the schema.
+#pragma once
+
+#include "client/recovery/stored_command.h"
+#include "common/protocol/addresses.h"
+
+namespace dscuda::client {
+
+enum class Purpose {
+  work,     // Queued, and changes only memory.
+  reading,  // Waits for the device, or answers with its contents.
+  creation,
+  setting,
+  release,
+  question,  // Any other that has an answer.
+};
+
+Purpose purpose_of(wire::Command::Reader command);
+
+struct Names {
+  ObjectId created = ObjectId::none;
+  std::vector<ObjectId> used;
+};
+
+Names names_in(wire::Command::Reader command);
+
+// Most views' handles are small numbers, which other servers can be made to give too. A mipmap's is
+// not, but it is large enough to be told from a kernel's other arguments.
+bool can_be_aliased(Bytes view_answer);
+
+// For a creation that has been answered with a number that only this server would choose. Either
+// changes `command` to ask for that number, or gives the setting that makes it an alias.
+std::unique_ptr<Command> make_repeatable(Command& command, Bytes answer);
+
+}  // namespace dscuda::client

@@ -1,0 +1,85 @@
+// Finds and takes servers for a job that has to leave the one it is on.
+#pragma once
+
+#include <set>
+#include <stdexcept>
+
+#include "client/remote/remote.h"
+#include "common/control/node_status.h"
+
+namespace dscuda::client {
+
+struct Site {
+  ServerName name;
+  GpuDescription gpu;
+  std::string gpu_key;  // The same for any two names of one GPU.
+};
+
+// Throws an Error if the node has no such GPU.
+Site site_on(const NodeStatus& node, const ServerName& name);
+
+// One server of the job.
+struct Home {
+  const Site site;
+  Remote remote;
+  std::uint64_t output_before = 0;  // How much device code had printed when this server took over.
+
+  std::uint64_t output_bytes() const { return output_before + remote.output_bytes(); }
+};
+
+using HomePtr = std::shared_ptr<Home>;
+
+// What a program relies on, having been told of its first GPU.
+struct Needs {
+  GpuDescription like;
+  bool launches_cooperatively = false;
+  bool can_fail_over = false;
+  bool has_siblings = false;  // It is one of several replicas.
+};
+
+// A failure that another server would not cure.
+struct Hopeless : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// One for the process. Thread-safe.
+class Placement {
+ public:
+  struct Search {
+    Needs needs;
+    std::optional<ServerName> only;
+    std::vector<ServerName> hints;
+    std::optional<Site> leaving;
+    bool may_return = false;  // To a fresh server on the GPU that it leaves, if all else fails.
+  };
+  using Prepare = std::function<void(const HomePtr&)>;
+
+  Placement(std::vector<ServerName> spares, Report& report) : spares_(std::move(spares)), report_(report) {}
+
+  bool has_spares() const { return !spares_.empty(); }
+
+  HomePtr take(const Site& site, const Needs& needs);
+
+  // Tries the spares, the hints, then what discovery finds; but GPUs that the job already uses come last,
+  // so that replicas stay apart. The first for which `prepare` returns is the result. Otherwise it throws
+  // an Error with each one's reason, or lets a Hopeless through.
+  HomePtr find(const Search& search, const Prepare& prepare);
+
+  // It gave wrong results, and is chosen no more unless an admin names it.
+  void shun(const std::string& gpu_key);
+
+ private:
+  class Attempts;
+
+  bool in_use(const std::string& gpu_key);
+  bool shunned(const std::string& gpu_key);
+
+  const std::vector<ServerName> spares_;
+  Report& report_;
+  const JobIdentity job_ = JobIdentity::of_this_process();
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Home>> homes_;
+  std::set<std::string> shunned_;
+};
+
+}  // namespace dscuda::client

@@ -1,0 +1,68 @@
+// Where a job is now and what it has made there: what its commands, its moves and its failover share.
+#pragma once
+
+#include "client/recovery/gate.h"
+#include "client/recovery/object_log.h"
+#include "client/recovery/placement.h"
+#include "common/peer/state_source.h"
+
+namespace dscuda::client {
+
+class Residence {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // The program's commands wait while this lives, and the server had nothing left to do at `since`.
+  struct Rest {
+    std::unique_lock<Gate> gate;
+    Clock::time_point since;
+  };
+
+  // `on_change` runs after each change of home, with the gate held.
+  Residence(HomePtr home, Needs job_needs, std::function<void(const HomePtr&)> on_change)
+      : needs(std::move(job_needs)), on_change_(std::move(on_change)), home_(std::move(home)) {}
+
+  Gate gate;
+  ObjectLog objects;  // Under the gate.
+  Needs needs;        // Under the gate.
+
+  HomePtr home() const;
+  unsigned changes() const { return changes_; }
+  void move_in(const HomePtr& home);  // Under the gate.
+
+  // Waits until `home` is idle, calling `waiting` now and then, which may throw. Work may be unable to end
+  // until the program issues more, so it is let through between ever longer waits. Throws a Hopeless.
+  Rest bring_to_rest(const HomePtr& home, Clock::duration limit, const std::function<void()>& waiting);
+
+  // Ends the job's server, and whatever has been put in its care. The first reason stands.
+  void end(const CudaError& reason);
+  std::optional<CudaError> ending() const { return ended_ ? end_ : std::nullopt; }
+  std::optional<CudaError> loss() const;
+
+  // These throw a Hopeless once it has ended.
+  void care_for(const HomePtr& other);
+  std::shared_ptr<peer::StateSource> read_from(const Home& source);
+
+ private:
+  void care_for(std::weak_ptr<void> thing, void (*stop)(void*));
+
+  const std::function<void(const HomePtr&)> on_change_;
+  mutable std::mutex mutex_;
+  HomePtr home_;
+  std::atomic<unsigned> changes_ = 0;
+  std::vector<std::pair<std::weak_ptr<void>, void (*)(void*)>> in_care_;
+  std::optional<CudaError> end_;  // Fixed once `ended_` is set.
+  std::atomic<bool> ended_ = false;
+};
+
+// The job's own server gave this status, which the program will hear of too.
+struct JobFailed : Hopeless {
+  explicit JobFailed(CUresult status);
+};
+
+// The LooseState of an idle server, and the obstacle in one.
+std::vector<std::byte> read_loose_state(Home& home);
+std::string obstacle_in(Bytes loose_state);
+void write_loose_state(Home& home, Bytes loose_state);
+
+}  // namespace dscuda::client

@@ -1,0 +1,51 @@
+#include "client/recovery/seat.h"
+
+#include <fmt/core.h>
+
+#include "client/recovery/mobile.h"
+#include "common/base/error.h"
+#include "common/base/notice.h"
+
+namespace dscuda::client {
+
+Site Seat::site() const {
+  const std::lock_guard lock(mutex_);
+  return site_;
+}
+
+std::unique_ptr<Device> Seat::connect() {
+  const Site here = site();
+  try {
+    return start_job(placement_->take(here, needs_));
+  } catch (const Error& error) {
+    if (!needs_.can_fail_over && !placement_->has_spares()) throw;
+    try {
+      auto device = start_job(placement_->find({.needs = needs_, .leaving = here}, [](const HomePtr&) {}));
+      notify(NoticeLevel::warning, fmt::format("{}. Using {} instead", error.what(), site().name.text()));
+      return device;
+    } catch (const Error& others) {
+      throw Error(error.kind(), fmt::format("{}. No spare can stand in: {}", error.what(), others.what()));
+    }
+  }
+}
+
+std::unique_ptr<Device> Seat::connect_elsewhere() {
+  return start_job(
+      placement_->find({.needs = needs_, .leaving = site(), .may_return = true}, [](const HomePtr&) {}));
+}
+
+std::unique_ptr<Device> Seat::start_job(const HomePtr& home) {
+  follow(*home);
+  return std::make_unique<Mobile>(home, needs_, settings_, *placement_, report_,
+                                  [self = shared_from_this()](const HomePtr& next) {
+                                    self->follow(*next);
+                                    ++self->moves_;
+                                  });
+}
+
+void Seat::follow(const Home& home) {
+  const std::lock_guard lock(mutex_);
+  site_ = home.site;
+}
+
+}  // namespace dscuda::client

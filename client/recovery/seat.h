@@ -1,0 +1,45 @@
+// One GPU of the server list, through the program's life. A reset ends its job but not its whereabouts:
+// the next job starts where the last one had been moved to.
+#pragma once
+
+#include "client/recovery/placement.h"
+#include "client/recovery/settings.h"
+
+namespace dscuda::client {
+
+class Seat : public std::enable_shared_from_this<Seat> {
+ public:
+  Seat(Site site, Needs needs, RecoverySettings settings, std::shared_ptr<Placement> placement,
+       Report& report)
+      : site_(std::move(site)),
+        needs_(std::move(needs)),
+        settings_(std::move(settings)),
+        placement_(std::move(placement)),
+        report_(report) {}
+
+  Site site() const;
+  unsigned moves() const { return moves_; }
+
+  // Starts a job on a fresh server, here or else on a spare. Its first command must be `track`.
+  std::unique_ptr<Device> connect();
+
+  // For a replica that has been retired: anywhere else, and here only as a last resort.
+  std::unique_ptr<Device> connect_elsewhere();
+
+  // Its GPU gave wrong results.
+  void shun() { placement_->shun(site().gpu_key); }
+
+ private:
+  std::unique_ptr<Device> start_job(const HomePtr& home);
+  void follow(const Home& home);
+
+  mutable std::mutex mutex_;
+  Site site_;
+  std::atomic<unsigned> moves_ = 0;
+  const Needs needs_;
+  const RecoverySettings settings_;
+  const std::shared_ptr<Placement> placement_;
+  Report& report_;
+};
+
+}  // namespace dscuda::client

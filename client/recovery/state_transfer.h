@@ -1,0 +1,32 @@
+// Copies memory between two servers that have the same objects, in rounds: server to server if they can
+// reach each other, and through this process if not.
+#pragma once
+
+#include "client/recovery/residence.h"
+
+namespace dscuda::client {
+
+class StateTransfer {
+ public:
+  // It may throw to stop the round.
+  using Progress = std::function<void(std::uint64_t copied_now, std::uint64_t remaining)>;
+
+  StateTransfer(Residence& residence, Home& source, Home& target, Progress progress)
+      : residence_(residence), source_(source), target_(target), progress_(std::move(progress)) {}
+
+  // Copies the chunks that differ, and gives their size. For the `last`, the source must be at rest, and
+  // it throws unless the two are then alike.
+  std::uint64_t round(bool last);
+
+ private:
+  std::uint64_t pull(bool last);
+  std::uint64_t carry(bool last);
+
+  Residence& residence_;
+  Home& source_;
+  Home& target_;
+  const Progress progress_;
+  std::shared_ptr<peer::StateSource> reader_;  // Once the bytes have to pass through here.
+};
+
+}  // namespace dscuda::client

@@ -1,0 +1,38 @@
+#include "client/replica/vacancy.h"
+
+#include "common/base/notice.h"
+#include "common/base/quiet_thread.h"
+
+namespace dscuda::client {
+namespace {
+
+constexpr std::chrono::seconds kSearchPeriod{10};
+
+}  // namespace
+
+Vacancy::~Vacancy() {
+  if (search_.joinable()) search_.join();
+}
+
+std::unique_ptr<Device> Vacancy::poll() {
+  if (search_.joinable()) {
+    if (!searched_.exchange(false)) return nullptr;
+    search_.join();
+    if (!found_) next_search_ = std::chrono::steady_clock::now() + kSearchPeriod;
+    return std::move(found_);
+  }
+  if (std::chrono::steady_clock::now() < next_search_) return nullptr;
+  next_search_ = std::chrono::steady_clock::now() + kSearchPeriod / 10;
+  search_ = quiet_thread("dscuda-search", [this] {
+    try {
+      found_ = seat_->connect_elsewhere();
+    } catch (const std::exception& error) {
+      notify_once(NoticeLevel::info,
+                  std::string("a retired replica cannot be replaced yet: ") + error.what());
+    }
+    searched_ = true;
+  });
+  return nullptr;
+}
+
+}  // namespace dscuda::client
