@@ -206,8 +206,9 @@ void FrontDoor::admit_lane(Visitor& visitor) {
     const LaneSecrets secrets(hello.index == kPeerLane ? peer_ticket(job->ticket) : job->ticket, hello,
                               visitor.challenge);
     if (same_key(visitor.opening.proof, secrets.client_proof)) {
-      if (say(socket.get(), secrets.daemon_proof))
-        jobs_.hand_over(*job, hello.index, secrets.keys, std::move(socket));
+      if (say(socket.get(),
+              hello.came_directly(socket.get()) ? secrets.direct_daemon_proof : secrets.daemon_proof))
+        jobs_.hand_over(*job, hello, secrets.keys, std::move(socket));
       return;
     }
   }

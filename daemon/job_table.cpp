@@ -29,6 +29,20 @@ void let_end(Job& job) {
   job.first_lane.reset();
 }
 
+bool may_open(const Job& job, const LaneHello& hello) {
+  if (hello.index >= kMaxLanes || hello.patience_seconds > kMaxPatience.count()) return false;
+  if (!hello.resumable()) return !job.opened_lanes[hello.index];
+  return hello.index != kPeerLane && hello.attempt >= job.least_attempts[hello.index];
+}
+
+void check_first_lane(Job& job) {
+  // It may have been replaced in this turn.
+  if (!job.first_lane || !await_socket(job.first_lane.get(), POLLRDHUP, {})) return;
+  if (job.mending_limit.count() == 0) return let_end(job);
+  job.first_lane.reset();
+  job.deadline = Clock::now() + job.mending_limit + kExitLimit;
+}
+
 std::optional<std::vector<std::byte>> client_frame_in(Bytes packet) try {
   ReceivedMessage message(packet);
   const auto report = message.root<control::ServerReport>();
@@ -68,22 +82,27 @@ bool JobTable::start(Job new_job, const UniqueFd& module_cache) {
 Job* JobTable::find(const LaneHello& hello) {
   for (Job& job : jobs_) {
     if (job.is_live() && same_key(job.ticket.id, hello.ticket_id)) {
-      return hello.index < kMaxLanes && !job.opened_lanes[hello.index] ? &job : nullptr;
+      return may_open(job, hello) ? &job : nullptr;
     }
   }
   return nullptr;
 }
 
-void JobTable::hand_over(Job& job, unsigned index, const LaneKeys& keys, UniqueFd socket) {
+void JobTable::hand_over(Job& job, const LaneHello& hello, const LaneKeys& keys, UniqueFd socket) {
+  const unsigned index = hello.index;
   capnp::MallocMessageBuilder message;
   auto order = message.initRoot<control::ServerOrder>().initLane();
   order.setIndex(index);
   order.setCipher(static_cast<control::Cipher>(keys.cipher));
   order.setKeyToServer(data_of(keys.to_server));
   order.setKeyToClient(data_of(keys.to_client));
-  if (!send_packet(job.server.link(), serialize(message), socket.get()) || index == kPeerLane) return;
+  std::vector<std::byte> packet = serialize(message);
+  packet.insert(packet.end(), bytes_of(hello).begin(), bytes_of(hello).end());
+  if (!send_packet(job.server.link(), packet, socket.get()) || index == kPeerLane) return;
   job.opened_lanes.set(index);
+  job.least_attempts[index] = hello.resumable() ? std::uint64_t{hello.attempt} + 1 : UINT64_MAX;
   if (index != 0) return;
+  if (hello.resumable()) job.mending_limit = hello.mending_limit();
   job.stage = Job::Stage::running;
   job.deadline = Clock::time_point::max();
   job.first_lane = std::move(socket);
@@ -150,7 +169,8 @@ void JobTable::reap(const std::function<void(unsigned)>& vacated) {
 void JobTable::inspect(Job& job) {
   if (trust_.is_revoked(job.user.public_key)) {
     end(job, fmt::format("the key of {} was revoked", job.user.name));
-  } else if (job.first_lane && peer_is_silent(job.first_lane.get(), kClientSilenceLimit)) {
+  } else if (job.first_lane &&
+             peer_is_silent(job.first_lane.get(), std::max(kClientSilenceLimit, job.mending_limit))) {
     ::shutdown(job.first_lane.get(), SHUT_RDWR);
     log_warning(label(job) + " has lost its client's machine");
   }
@@ -172,7 +192,7 @@ void JobTable::prepare(Poller& poller) {
     if (!job.link_ended) poller.watch(job.server.link(), POLLIN, [&] { read_link(job, kPacketsPerTurn); });
     if (!job.is_live()) continue;
     poller.wake_at(next_inspection_);
-    if (job.first_lane) poller.watch(job.first_lane.get(), POLLRDHUP, [&] { let_end(job); });
+    if (job.first_lane) poller.watch(job.first_lane.get(), POLLRDHUP, [&] { check_first_lane(job); });
   }
 }
 

@@ -1,9 +1,11 @@
 // The servers that have been given to clients.
 //
 // A server ends itself when its client goes. So that a hung one cannot hold a GPU, the daemon keeps a
-// copy of lane 0, which it never reads, and kills a server that outlives that connection.
+// copy of lane 0, which it never reads, and kills a server that outlives that connection by more than the
+// time its client has to open it again.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <list>
 
@@ -29,6 +31,8 @@ struct Job {
   Clock::time_point started = Clock::now();
   Clock::time_point deadline = Clock::time_point::max();
   std::bitset<kMaxLanes> opened_lanes;
+  std::array<std::uint64_t, kMaxLanes> least_attempts{};  // That each lane may be opened with.
+  std::chrono::seconds mending_limit{};                   // Zero unless lane 0 is resumable.
   UniqueFd first_lane;
   bool link_ended = false;
 
@@ -45,7 +49,7 @@ class JobTable {
 
   // The job that is waiting for this lane, if any. Good until the next turn.
   Job* find(const LaneHello& hello);
-  void hand_over(Job& job, unsigned index, const LaneKeys& keys, UniqueFd socket);
+  void hand_over(Job& job, const LaneHello& hello, const LaneKeys& keys, UniqueFd socket);
 
   // Passes a frame to the job's order lane, where it waits if the client has yet to open that. Never blocks:
   // false when the job is over, the frame is too large, or the server has stopped reading.

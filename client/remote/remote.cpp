@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "client/remote/patience.h"
 #include "common/base/error.h"
 #include "common/base/quiet_thread.h"
 #include "common/protocol/limits.h"
 #include "common/protocol/spin.h"
+#include "common/transport/tether.h"
 
 namespace dscuda::client {
 namespace {
@@ -32,6 +34,8 @@ Lane open_main_lane(const JobTicket& ticket) {
 Remote::Remote(std::string name, std::unique_ptr<JobTicket> ticket, Report& report, bool counts_round_trips)
     : name_(std::move(name)),
       ticket_(std::move(ticket)),
+      patience_(patience_from_environment()),
+      tether_(ticket_->make_resumable(patience_)),
       report_(report),
       trips_per_wait_(counts_round_trips ? 1 : 0),
       main_(open_main_lane(*ticket_)),
@@ -88,6 +92,8 @@ std::optional<CudaError> Remote::loss() const { return lost_ ? loss_ : std::null
 
 void Remote::close() { end_with(CudaError(CUDA_ERROR_CONTEXT_IS_DESTROYED)); }
 
+void Remote::give_up_when_refused() { tether_->give_up_when_refused(); }
+
 CudaError Remote::fail(const std::string& why) {
   return end_with(CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE,
                             fmt::format("lost the server {} ({}), and the program's GPU state with it. See "
@@ -100,8 +106,7 @@ CudaError Remote::end_with(const CudaError& error) {
   if (!lost_) {
     loss_ = error;
     lost_ = true;
-    main_.shut_down();
-    pulse_.shut_down();
+    tether_->close();
     up_.shut_down();
     down_.shut_down();
   }
@@ -112,18 +117,26 @@ void Remote::watch_pulse() {
   try {
     for (std::byte beat{};;) {
       pulse_.send(bytes_of(beat));
-      // Counted in periods, so that time which this process spent stopped is not held against the server.
-      auto silence = protocol::kPulsePeriod;
-      for (; !pulse_.readable(protocol::kPulsePeriod); silence += protocol::kPulsePeriod) {
-        if (silence < protocol::kPulseTimeout) continue;
-        throw Error(ErrorKind::disconnected,
-                    fmt::format("it has not answered for {} seconds", silence.count()));
-      }
+      await_echo();
       pulse_.receive(std::span(&beat, 1));
       pulse_.readable(protocol::kPulsePeriod);  // A sleep that ends early if the lane does.
+      tether_->inspect();
     }
   } catch (const std::exception& error) {
     fail(error.what());
+  }
+}
+
+// Counted in steps, so that time which this process spent stopped is not held against the server.
+void Remote::await_echo() {
+  constexpr std::chrono::milliseconds kStep{250};
+  for (auto silence = kStep; !pulse_.readable(kStep); silence += kStep) {
+    if (silence >= patience_) {
+      throw Error(
+          ErrorKind::disconnected,
+          fmt::format("it has not answered for {} seconds, which DSCUDA_PATIENCE sets", patience_.count()));
+    }
+    if (silence >= tether_->suspicion()) tether_->reconnect();
   }
 }
 

@@ -1,5 +1,6 @@
 // The Device that is one dscudasvr. A pulse on a lane of its own tells a lost server from a busy
-// one: the server answers it whatever the GPU is doing.
+// one: the server answers it whatever the GPU is doing. Its lanes are resumable, so a break in the network
+// that is shorter than DSCUDA_PATIENCE is only a delay.
 #pragma once
 
 #include "client/remote/inbox.h"
@@ -25,6 +26,7 @@ class Remote final : public Device {
   void send_now(Command& command, Bytes data, std::shared_ptr<Completion> completion);
   void await(Completion& completion) { inbox_.wait(completion); }
 
+  // The lanes that it opens are resumable too, and end with this Remote.
   const JobTicket& ticket() const { return *ticket_; }
   std::uint64_t output_bytes() const { return inbox_.output_bytes(); }
   void skip_output(std::uint64_t bytes) { inbox_.skip_output(bytes); }
@@ -34,15 +36,18 @@ class Remote final : public Device {
 
   // Makes a refused connection a loss at once, even where a tunnel that is restarting could be the cause.
   // For a job that has somewhere else to go.
-  void give_up_when_refused() { gives_up_when_refused_ = true; }
+  void give_up_when_refused();
 
  private:
   void round_trip(Command& command, Bytes data, const std::shared_ptr<Completion>& completion);
   CudaError end_with(const CudaError& error);
   void watch_pulse();
+  void await_echo();
 
   const std::string name_;
   const std::unique_ptr<JobTicket> ticket_;
+  const std::chrono::seconds patience_;
+  const std::shared_ptr<Tether> tether_;
   Report& report_;
   const unsigned trips_per_wait_;
   Lane main_;
@@ -53,7 +58,6 @@ class Remote final : public Device {
   std::mutex loss_mutex_;
   std::optional<CudaError> loss_;  // Fixed once `lost_` is set.
   std::atomic<bool> lost_ = false;
-  std::atomic<bool> gives_up_when_refused_ = false;
 
   Inbox inbox_;
   Outbox outbox_;

@@ -12,6 +12,8 @@
 
 namespace dscuda {
 
+class Tether;
+
 constexpr unsigned kOrderLane = 16;
 constexpr unsigned kPeerLane = 17;
 constexpr unsigned kMaxLanes = 18;
@@ -47,6 +49,9 @@ class JobTicket {
   virtual Lane open_lane(unsigned index) const = 0;
 
   virtual PeerAccess peer_access() const = 0;
+
+  // Before the first lane: makes them all resumable. The caller must tend the tether.
+  virtual std::shared_ptr<Tether> make_resumable(std::chrono::seconds patience) = 0;
 };
 
 std::unique_ptr<JobTicket> admit_job(const ServerName& server, const JobIdentity& job);

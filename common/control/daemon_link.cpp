@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include <condition_variable>
+#include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -15,8 +16,8 @@
 #include "common/control/message.h"
 #include "common/control/order_relay.h"
 #include "common/control/packet.h"
-#include "common/transport/connection.h"
-#include "common/transport/lane_handshake.h"
+#include "common/protocol/limits.h"
+#include "common/transport/lane_ends.h"
 
 namespace dscuda {
 namespace {
@@ -39,10 +40,9 @@ void report(int socket, Fill fill) {
   }
 }
 
-Lane lane_from(Packet packet, control::ServerOrder::Lane::Reader order) {
-  const LaneKeys keys{static_cast<Cipher>(order.getCipher()), key_of(order.getKeyToServer()),
-                      key_of(order.getKeyToClient())};
-  return make_lane(std::make_unique<PrivateSocket>(std::move(packet.attachment)), keys, LaneEnd::server);
+LaneKeys keys_in(control::ServerOrder::Lane::Reader order) {
+  return {static_cast<Cipher>(order.getCipher()), key_of(order.getKeyToServer()),
+          key_of(order.getKeyToClient())};
 }
 
 }  // namespace
@@ -57,12 +57,14 @@ struct DaemonLink::State {
     });
   }};
   std::thread reader;
+  LaneEnds ends;                                      // The reader's.
   std::vector<std::weak_ptr<const void>> open_peers;  // The accepting thread's.
 
   std::mutex mutex;
   std::condition_variable changed;
   std::map<unsigned, Lane> lanes;
   std::deque<Lane> peers;
+  std::chrono::seconds lane_wait = kLaneWait;
   bool ended = false;
 
   void read_orders() {
@@ -72,7 +74,11 @@ struct DaemonLink::State {
       if (order.isToClient()) {
         relay.to_client(std::as_bytes(std::span(order.getToClient().begin(), order.getToClient().size())));
       } else if (order.isLane()) {
-        add_lane(order.getLane().getIndex(), lane_from(std::move(*packet), order.getLane()));
+        LaneHello hello;
+        std::memcpy(&hello, std::span(packet->bytes).last(sizeof hello).data(), sizeof hello);
+        auto lane = ends.take(std::move(packet->attachment), hello, keys_in(order.getLane()),
+                              hello.index == protocol::kPulseLane);
+        if (lane) add_lane(hello, std::move(*lane));
       } else {
         throw std::logic_error("dscudad gave one server a second job");
       }
@@ -82,11 +88,13 @@ struct DaemonLink::State {
     changed.notify_all();
   }
 
-  void add_lane(unsigned index, Lane lane) {
+  void add_lane(const LaneHello& hello, Lane lane) {
+    const unsigned index = hello.index;
     if (index == kOrderLane) return relay.open(std::move(lane));
     const std::lock_guard lock(mutex);
     if (index != kPeerLane) {
       lanes.emplace(index, std::move(lane));
+      lane_wait = kLaneWait + std::chrono::seconds(hello.patience_seconds);
     } else if (peers.size() < 2 * kMaxPeerLanes) {
       peers.push_back(std::move(lane));
     }
@@ -139,11 +147,11 @@ JobAssignment DaemonLink::await_job() {
 Lane DaemonLink::take_lane(unsigned index) {
   State& state = *state_;
   std::unique_lock lock(state.mutex);
-  state.changed.wait_for(lock, kLaneWait, [&] { return state.ended || state.lanes.contains(index); });
+  state.changed.wait_for(lock, state.lane_wait, [&] { return state.ended || state.lanes.contains(index); });
   if (auto found = state.lanes.extract(index)) return std::move(found.mapped());
   if (state.ended) throw_daemon_gone();
-  throw Error(ErrorKind::disconnected,
-              fmt::format("the client did not open lane {} within {} seconds", index, kLaneWait.count()));
+  throw Error(ErrorKind::disconnected, fmt::format("the client did not open lane {} within {} seconds", index,
+                                                   state.lane_wait.count()));
 }
 
 Lane DaemonLink::accept_peer_lane() {

@@ -30,7 +30,8 @@ class DaemonLink {
   // takes what the daemon sends, and the order lane is relayed.
   JobAssignment await_job();
 
-  // Waits for the client to open this lane; throws an Error after 10 seconds. Thread-safe.
+  // Waits for the client to open this lane; throws an Error after 10 seconds and the client's patience.
+  // Thread-safe.
   Lane take_lane(unsigned index);
 
   // Sleeps until a peer opens a lane, and closes those past kMaxPeerLanes. For one thread. Throws an Error

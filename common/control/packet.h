@@ -1,4 +1,5 @@
-// One message, and perhaps a file descriptor, on the socket between a daemon and a server.
+// One message, and perhaps a file descriptor, on the socket between a daemon and a server. The
+// order that hands over a lane is followed, in its packet, by the LaneHello that the client proved.
 #pragma once
 
 #include <optional>

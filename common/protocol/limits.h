@@ -19,8 +19,7 @@ constexpr std::size_t kMaxCommandBytes = 2 * kMiB;
 constexpr std::size_t kMaxImageBytes = 1 * kGiB;
 constexpr std::size_t kMaxPrintedBytes = 1 * kMiB;  // In one reply, for each of the two streams.
 
-constexpr std::chrono::seconds kPulsePeriod{1};
-constexpr std::chrono::seconds kPulseTimeout{4};
+constexpr std::chrono::milliseconds kPulsePeriod{500};
 
 // How data of a given size travels.
 enum class Carriage { in_frame, next_frame, striped };

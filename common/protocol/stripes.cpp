@@ -47,7 +47,10 @@ void Stripes::run(std::size_t total_bytes, const Work& work) {
 
 void Stripes::send(Bytes data) {
   run(data.size(), [&](Lane& lane, Share share) {
-    while (const auto chunk = share.next()) lane.send(data.subspan(chunk->offset, chunk->bytes));
+    // In one call, after which a resumable lane has only the last few chunks to copy.
+    std::vector<Bytes> frames;
+    while (const auto chunk = share.next()) frames.push_back(data.subspan(chunk->offset, chunk->bytes));
+    lane.send(frames);
   });
 }
 

@@ -10,8 +10,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "common/base/error.h"
-
 namespace dscuda {
 namespace {
 
@@ -32,12 +30,13 @@ bool await_socket(int socket, short events, Clock::time_point deadline) {
 }
 
 void keep_alive(int socket, std::chrono::seconds limit) {
-  constexpr int kProbes = 4;
-  const int step = std::max(1, static_cast<int>(limit.count()) / (kProbes + 2));
+  const int seconds = static_cast<int>(limit.count());
+  const int step = std::max(1, seconds / 12);
+  const int probes = std::max(1, seconds / step - 2);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 2 * step);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::max(1, seconds - probes * step));
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, step);
-  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, kProbes);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, probes);
 }
 
 bool peer_is_silent(int socket, std::chrono::seconds limit) {
@@ -50,6 +49,11 @@ bool peer_is_silent(int socket, std::chrono::seconds limit) {
 }
 
 void send_without_delay(int socket) { set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); }
+
+void reset_on_close(int socket, bool resets) {
+  const linger setting{resets ? 1 : 0, 0};
+  setsockopt(socket, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
+}
 
 Connection::Connection(const Address& address, Clock::time_point deadline)
     : socket_(std::make_unique<PrivateSocket>(address.family())), port_(address.port()), deadline_(deadline) {
@@ -99,7 +103,9 @@ void Connection::await(short events) {
 void Connection::fail(int error) const {
   std::string cause = std::strerror(error);
   cause[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(cause[0])));
-  throw Error(ErrorKind::disconnected, fmt::format("{} on port {}", cause, port_));
+  cause = fmt::format("{} on port {}", cause, port_);
+  if (error == ECONNREFUSED) throw ConnectionRefused(ErrorKind::disconnected, cause);
+  throw Error(ErrorKind::disconnected, cause);
 }
 
 }  // namespace dscuda

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 
+#include "common/base/error.h"
 #include "common/transport/address.h"
 #include "common/transport/private_socket.h"
 
@@ -24,6 +25,14 @@ void keep_alive(int socket, std::chrono::seconds limit);
 bool peer_is_silent(int socket, std::chrono::seconds limit);
 
 void send_without_delay(int socket);
+
+// Whether closing drops what is unsent and resets the connection.
+void reset_on_close(int socket, bool resets);
+
+// Nothing listens on the port.
+struct ConnectionRefused : Error {
+  using Error::Error;
+};
 
 class Connection {
  public:

@@ -1,4 +1,4 @@
-// One TCP connection between a job's client and its server, carrying frames.
+// Frames between a job's client and its server, on one TCP connection at a time.
 #pragma once
 
 #include <chrono>
@@ -10,6 +10,7 @@ namespace dscuda {
 
 // One thread may send while another receives. Every failure is an Error of kind `disconnected`,
 // after which the lane is useless. No call raises SIGPIPE, and signals do not interrupt one.
+// On a resumable lane (tether.h), a broken connection only delays the calls.
 class Lane {
  public:
   static constexpr std::size_t kMaxFrameBytes = 4 * kMiB;
@@ -20,12 +21,13 @@ class Lane {
   Lane& operator=(Lane&&) noexcept;
   ~Lane();
 
-  // Sends each element as one frame, all in one system call where the socket has room.
+  // Sends each element as one frame. Small ones share a system call.
   void send(std::span<const Bytes> frames);
   void send(Bytes frame) { send(std::span(&frame, 1)); }
 
   // Whether a frame has begun to arrive, or the lane has failed. A zero timeout costs at most one
-  // system call, and a small frame that it finds is then received without another.
+  // system call, and a small frame that it finds is then received without another. While the
+  // connection is broken, any timeout is at least a moment.
   bool readable(std::chrono::nanoseconds timeout);
 
   // Waits for the next frame and gives its size, which stays the same until `receive`.
@@ -40,7 +42,8 @@ class Lane {
   // Makes the calls of all threads fail, now and later.
   void shut_down();
 
-  // For poll. Ask `readable` first: the lane may hold bytes that the socket no longer has.
+  // For one thread to poll, asking anew each time. Ask `readable` first: the lane may hold bytes that the
+  // socket no longer has.
   int fd() const;
 
   // Expires with the lane.

@@ -16,11 +16,13 @@ namespace dscuda {
 struct PrivateSocket::Registry {
   std::mutex mutex;
   std::vector<PrivateSocket*> sockets;
+  unsigned fork_depth = 0;
 
   Registry() {
     pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
                    [] {
                      for (PrivateSocket* socket : get().sockets) socket->socket_.reset();
+                     ++get().fork_depth;
                      get().mutex.unlock();
                    });
   }
@@ -31,6 +33,8 @@ struct PrivateSocket::Registry {
     return registry;
   }
 };
+
+unsigned PrivateSocket::fork_depth() { return Registry::get().fork_depth; }
 
 PrivateSocket::PrivateSocket(UniqueFd socket) : socket_(std::move(socket)) {
   const std::lock_guard lock(Registry::get().mutex);

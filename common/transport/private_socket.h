@@ -19,6 +19,9 @@ class PrivateSocket {
   // -1 in a forked child, so that a stray use cannot reach a file that took the number.
   int get() const { return socket_.get(); }
 
+  // Greater in a forked child than in its parent. Takes no lock.
+  static unsigned fork_depth();
+
  private:
   struct Registry;
   UniqueFd socket_;

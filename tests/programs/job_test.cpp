@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "tests/common/break_proxy.h"
 #include "tests/programs/site.h"
 
 namespace dscuda::test {
@@ -156,6 +157,116 @@ TEST_F(Job, EncryptedEndToEnd) {
   EXPECT_EQ(site().start(test_program("copies"), {"large_pageable"}).wait().out, "PASS large_pageable\n");
   expect_told_of_failure(start({"steps", "1"}, {{"DSCUDA_CREDENTIALS", std::nullopt}}).wait(kHang));
 }
+
+TEST_F(Job, BadPatienceIsNamed) {
+  for (const char* value : {"0", "-1", "2.5", "3601", "long"}) {
+    const Outcome outcome = start({"steps", "1"}, {{"DSCUDA_PATIENCE", value}}).wait(kHang);
+    EXPECT_EQ(outcome.status, kCudaFailed) << describe(outcome);
+    EXPECT_THAT(outcome.err, HasSubstr("DSCUDA_PATIENCE is '" + std::string(value) + "'"));
+  }
+}
+
+TEST_F(Job, KilledClientIsNotWaitedForOnADirectRoute) {
+  Subprocess job = start({"kernel", kForever}, {{"DSCUDA_PATIENCE", kForever}});
+  const pid_t server = server_of(job);
+  job.signal(SIGKILL);
+  expect_gone(server);
+}
+
+// The job reaches its daemon through a proxy. The parameter says whether its lanes are encrypted.
+class TunnelledJob : public Job, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    Job::SetUp();
+    if (IsSkipped()) return;
+    if (GetParam()) {
+      const std::string keys = folder_ / "keys";
+      ASSERT_EQ(run({bin_path("dscudactl"), "keygen", "--dir", keys}).status, 0);
+      site_.emplace(Mode{.daemon_flags = {"--credentials", keys},
+                         .servers = "A",
+                         .client_environment = {{"DSCUDA_CREDENTIALS", keys}}});
+    }
+    proxy_.emplace(site().daemon().port());
+  }
+
+  Environment tunnel(const std::optional<std::string>& patience) const {
+    return {{"DSCUDA_SERVER", "127.0.0.1@" + std::to_string(proxy_->port())}, {"DSCUDA_PATIENCE", patience}};
+  }
+
+  void await_traffic(std::uint64_t bytes) {
+    const std::uint64_t goal = proxy_->relayed_bytes() + bytes;
+    ASSERT_TRUE(eventually([&] { return proxy_->relayed_bytes() >= goal; }, kHang));
+  }
+
+  // Each kind of break, with `bytes` of progress around it.
+  void break_in_every_way(std::uint64_t bytes) {
+    await_traffic(bytes);
+    proxy_->reset_all();
+    await_traffic(bytes);
+    proxy_->close_all();
+    for (const auto outage : {&BreakProxy::refuse, &BreakProxy::stall}) {
+      await_traffic(bytes);
+      std::invoke(outage, *proxy_);
+      std::this_thread::sleep_for(500ms);
+      proxy_->restore();
+    }
+    await_traffic(bytes);
+  }
+
+  TempDir folder_;
+  std::optional<BreakProxy> proxy_;
+};
+
+// The subject checks a counter after every launch, so a command that is lost or run twice fails it.
+TEST_P(TunnelledJob, StepsSurviveBreaks) {
+  Subprocess job = start({"steps"}, tunnel("11"));
+  server_of(job);
+  break_in_every_way(16 * kKiB);
+  proxy_->break_at_random(1, 64 * kKiB);
+  EXPECT_TRUE(eventually([&] { return proxy_->breaks() > 100 || !job.running(); }));
+  job.signal(SIGUSR1);
+  expect_done(job.wait());
+}
+
+TEST_P(TunnelledJob, EndlessTrafficSurvivesBreaks) {
+  for (const std::string action : {"flood", "upload", "download"}) {
+    Subprocess job = start({action}, tunnel("11"));
+    server_of(job);
+    break_in_every_way(action == "flood" ? 256 * kKiB : 48 * kMiB);
+    EXPECT_TRUE(job.running()) << action << ": " << job.err();
+  }
+}
+
+TEST_P(TunnelledJob, StripedCopiesAreExactThroughBreaks) {
+  Subprocess job = site().start(test_program("copies"), {"large_pageable"}, tunnel("30"));
+  await_traffic(kMiB);
+  proxy_->break_at_random(2, 16 * kMiB);
+  const Outcome outcome = job.wait();
+  EXPECT_EQ(outcome.out, "PASS large_pageable\n") << describe(outcome);
+  EXPECT_GT(proxy_->breaks(), 10U);
+}
+
+TEST_P(TunnelledJob, ExitEndsTheServerWithoutAWait) {
+  Subprocess job = start({"idle"}, tunnel(kForever));
+  const pid_t server = server_of(job);
+  job.signal(SIGUSR1);
+  expect_done(job.wait());
+  expect_gone(server);
+}
+
+TEST_P(TunnelledJob, LastingBreakEndsBothEnds) {
+  for (const auto outage : {&BreakProxy::refuse, &BreakProxy::stall}) {
+    Subprocess job = start({"steps"}, tunnel(std::nullopt));
+    const pid_t server = server_of(job);
+    std::invoke(outage, *proxy_);
+    expect_told_of_failure(job.wait(kHang));
+    proxy_->close_all();
+    expect_gone(server);
+    proxy_->restore();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(PlainAndEncrypted, TunnelledJob, testing::Bool());
 
 // The parameter is what the subject is doing when the blow falls.
 class InterruptedJob : public Job, public testing::WithParamInterface<std::string> {

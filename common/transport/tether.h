@@ -1,0 +1,64 @@
+// A client's resumable lanes to one server. A lane that breaks gets a thread, which opens it again through
+// the daemon until that works, the daemon refuses, or the patience runs out.
+//
+// When the process exits, every lane says farewell and stays open: exit handlers can still use it, and the
+// server ends as soon as it closes.
+#pragma once
+
+#include <map>
+
+#include "common/transport/lane_handshake.h"
+
+namespace dscuda {
+
+class Tether : public std::enable_shared_from_this<Tether> {
+ public:
+  static std::shared_ptr<Tether> make(const Address& daemon, const LaneTicket& ticket,
+                                      std::chrono::seconds patience);
+
+  // Each index once. Throws an Error whose message is only the cause.
+  Lane open(unsigned index, bool vital);
+
+  // Mends the lanes that have broken while nobody was using them.
+  void inspect();
+
+  // How long a server may be silent before `reconnect` is a better bet than TCP's own retries, which back
+  // off. A connection younger than that is left alone.
+  std::chrono::seconds suspicion() const;
+  void reconnect();
+
+  // Otherwise a refused connection is final only on a direct route: it may be a tunnel that is restarting.
+  void give_up_when_refused() { gives_up_when_refused_ = true; }
+
+  void say_farewell();
+
+  // Says farewell and fails every lane, now and later.
+  void close();
+
+ private:
+  Tether(const Address& daemon, const LaneTicket& ticket, std::chrono::seconds patience)
+      : daemon_(daemon), ticket_(ticket), patience_(patience) {}
+
+  void start_mending(unsigned index, const std::shared_ptr<ByteStream>& stream);
+  void mend(unsigned index, ByteStream& stream);
+  bool attempt(unsigned index, ByteStream& stream, Clock::time_point deadline);
+  std::vector<std::shared_ptr<ByteStream>> streams();
+
+  struct Entry {
+    LaneHello hello;  // For the next attempt.
+    std::weak_ptr<ByteStream> stream;
+  };
+
+  const Address daemon_;
+  const LaneTicket ticket_;
+  const std::chrono::seconds patience_;
+  std::atomic<bool> gives_up_when_refused_ = false;
+
+  std::mutex mutex_;
+  std::map<unsigned, Entry> lanes_;
+  std::optional<Clock::duration> quickest_opening_;
+  bool direct_ = true;  // Every connection so far.
+  bool closed_ = false;
+};
+
+}  // namespace dscuda
