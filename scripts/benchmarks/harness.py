@@ -6,6 +6,7 @@ import dataclasses
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -106,11 +107,13 @@ class Remote(Local):
         control = str(bench.build / "bin/dscudactl")
         folder = Path(tempfile.mkdtemp(dir=bench.work))
         flags = ["--listen", "127.0.0.1", "--port", "0", "--dedicated", "--state-dir", str(folder / "state")]
+        flags += ["--discovery-port", "0"]
         flags += [] if bench.gpu else ["--emulate", "1"]
         flags += ["--inject-faults", faults] if faults else []
         self.prefix = [control, "run", "--"]
         self.environment = {name: os.environ[name] for name in os.environ if not name.startswith("DSCUDA_")}
-        self.environment.update(CUDA_VISIBLE_DEVICES="", XDG_CONFIG_HOME=str(folder / "configuration"))
+        self.environment.update(CUDA_VISIBLE_DEVICES="", XDG_CONFIG_HOME=str(folder / "configuration"),
+                                DSCUDA_DISCOVERY="off")
         if encrypted:
             keys = self.environment["DSCUDA_CREDENTIALS"] = str(folder / "keys")
             output_of([control, "keygen", "--dir", keys])
@@ -128,7 +131,7 @@ class Remote(Local):
         self.name = self.environment["DSCUDA_SERVER"] = ready[1] + ":0"
 
     def stop(self) -> None:
-        self.daemon.terminate()
+        self.daemon.send_signal(signal.SIGINT)
         self.daemon.wait()
 
     def report_of(self, command: list[str], **variables: str) -> dict[str, int]:

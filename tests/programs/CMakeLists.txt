@@ -40,8 +40,8 @@ endforeach()
 add_subdirectory(bench)
 
 find_package(nlohmann_json 3 REQUIRED)
-add_library(dscuda_test_site STATIC site.cpp)
-target_link_libraries(dscuda_test_site PUBLIC dscuda_test_support)
+add_library(dscuda_test_site STATIC finished.cpp site.cpp)
+target_link_libraries(dscuda_test_site PUBLIC dscuda_test_support GTest::gmock nlohmann_json::nlohmann_json)
 
 add_executable(programs_test main.cpp program_tests.cpp job_test.cpp)
 target_link_libraries(programs_test PRIVATE dscuda_test_site GTest::gmock GTest::gtest

@@ -15,20 +15,38 @@ const Mode kReplicated{.name = "Replicated", .servers = "A,B B,A"};
 // With this seed the very first launch is hit, so that even the shortest case meets a fault.
 const Mode kReplicatedWithFaults{
     .name = "ReplicatedWithFaults", .servers = "X,A A,X", .faults = "transfer=0.1,memory=0.02,seed=91"};
-const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults};
+// A real GPU takes a good part of a second to ready each server, so it gets fewer drills.
+std::string drill(const char* kind) { return std::string(kind) + (uses_real_gpu() ? "=7" : "=1"); }
 
-// The cases that a limit of replicas (docs/replicas.md) applies to.
+const Mode kMigrated{.name = "Migrated",
+                     .servers = "A B",
+                     .client_environment = {{"DSCUDA_DRILL", drill("migrate")}, {"DSCUDA_AUTOVERB", "0"}},
+                     .has_spare = true};
+const Mode kFailedOver{
+    .name = "FailedOver",
+    .servers = "A B",
+    .client_environment = {{"DSCUDA_DRILL", drill("failover")}, {"DSCUDA_CP_PERIOD", "0.01"}},
+    .has_spare = true};
+const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults, &kMigrated,
+                                         &kFailedOver};
+
+// The cases that a limit in docs/replicas.md or docs/moves.md applies to.
 struct Limit {
-  std::string test;  // A part of MODE/PROGRAM.CASE.
-  bool only_under_faults;
-  std::string reason;  // A part of the message, if the case may end in a clear error.
+  std::string mode;    // The start of its name.
+  std::string test;    // A part of /PROGRAM.CASE.
+  std::string reason;  // A part of the message, if the case may end in a clear error or refuse to move.
   bool not_run = false;
 };
 const Limit kLimits[] = {
-    {"launches.function_pointer_through_the_host", false, "Addresses of functions"},
-    {"device_heap.", true, "the in-kernel heap"},
-    {".spinning_kernel_sees_its_flag", true, "its kernel cannot end until the program goes on", true},
-    {"/wire", true, "its 110,000 launches would take minutes to correct", true}};
+    {"Replicated", "launches.function_pointer_through_the_host", "Addresses of functions"},
+    {"ReplicatedWithFaults", "device_heap.", "the in-kernel heap"},
+    {"ReplicatedWithFaults", ".spinning_kernel_sees_its_flag",
+     "its kernel cannot end until the program goes on", true},
+    {"ReplicatedWithFaults", "/wire", "its 110,000 launches would take minutes to correct", true},
+    {"Migrated", "device_heap.", "the in-kernel heap"},
+    {"Migrated", "", "kernels were still running"},
+    {"Migrated", "", "the job has failed"},
+    {"FailedOver", "device_heap.", "the in-kernel heap"}};
 
 struct LimitReached : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -81,7 +99,7 @@ class ProgramTest : public testing::Test {
     try {
       check_([&](const std::vector<std::string>& arguments) { return run(arguments); });
     } catch (const LimitReached& limit) {
-      GTEST_SKIP() << "it ended with a clear error at a limit of replicas: " << limit.what();
+      GTEST_SKIP() << "it ended with a clear error at a limit: " << limit.what();
     }
   }
 
@@ -91,18 +109,23 @@ class ProgramTest : public testing::Test {
     const std::string name = std::string(test.test_suite_name()) + "." + test.name();
     std::vector<Limit> found;
     for (const Limit& limit : kLimits) {
-      const bool applies = limit.only_under_faults ? !mode_.faults.empty() : &mode_ != &plain_mode();
-      if (applies && occurrences(name, limit.test) > 0) found.push_back(limit);
+      if (name.starts_with(limit.mode) && occurrences(name, limit.test) > 0) found.push_back(limit);
     }
     return found;
   }
 
   Outcome run(const std::vector<std::string>& arguments) const {
     Outcome outcome = site_for(mode_).start(program_, arguments).wait(2 * kPatience);
-    if (outcome.status == 1 && occurrences(outcome.err, "cannot settle") > 0) {
-      for (const Limit& limit : limits()) {
-        if (occurrences(outcome.err, limit.reason) > 0) throw LimitReached(limit.reason);
-      }
+    const std::vector<Limit> known = limits();
+    const auto limit = std::find_if(known.begin(), known.end(), [&](const Limit& each) {
+      return occurrences(outcome.err, each.reason) > 0;
+    });
+    const bool gave_up =
+        occurrences(outcome.err, "cannot settle") + occurrences(outcome.err, "cannot fail over") > 0;
+    if (outcome.status == 1 && gave_up && limit != known.end()) throw LimitReached(limit->reason);
+    if (limit == known.end()) {
+      EXPECT_EQ(occurrences(outcome.err, "cannot move") + occurrences(outcome.err, "no checkpoint"), 0)
+          << describe(outcome);
     }
     if (mode_.faults.empty()) {
       EXPECT_EQ(occurrences(outcome.err, "transient fault"), 0) << describe(outcome);

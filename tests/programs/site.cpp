@@ -30,12 +30,15 @@ Site::Site(const Mode& mode) {
   std::vector<std::string> flags = mode.daemon_flags;
   if (backend() == Backend::emulated) flags.insert(flags.end(), {"--emulate", "2"});
   daemon_.emplace(flags);
+  if (mode.has_spare) spare_daemon_.emplace(flags);
   if (!mode.faults.empty()) {
     flags.insert(flags.end(), {"--inject-faults", mode.faults});
     faulty_daemon_.emplace(flags);
   }
 
   environment_ = mode.client_environment;
+  environment_.emplace("DSCUDA_SERVER_SPARE",
+                       spare_daemon_ ? std::optional(spare_daemon_->server()) : std::nullopt);
   environment_.insert({{"DSCUDA_SERVER", expand(mode.servers)},
                        {"CUDA_VISIBLE_DEVICES", ""},
                        {"DSCUDA_SERVER_CONF", std::nullopt},

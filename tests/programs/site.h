@@ -22,7 +22,8 @@ struct Mode {
   std::vector<std::string> daemon_flags;
   std::string servers;  // DSCUDA_SERVER, with A and B standing for two GPUs of the daemon.
   Environment client_environment;
-  std::string faults;  // If not empty, a second daemon injects these, and X and Y stand for its GPUs.
+  std::string faults;      // If not empty, a second daemon injects these, and X and Y stand for its GPUs.
+  bool has_spare = false;  // Another daemon, in DSCUDA_SERVER_SPARE.
 };
 
 const Mode& plain_mode();
@@ -49,6 +50,7 @@ class Site {
  private:
   std::optional<TestDaemon> daemon_;
   std::optional<TestDaemon> faulty_daemon_;
+  std::optional<TestDaemon> spare_daemon_;
   Environment environment_;
 };
 

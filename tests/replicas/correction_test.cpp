@@ -19,12 +19,6 @@ TEST_F(Correction, SoundReplicasAgreeInSilence) {
     EXPECT_EQ(job.report.at(key), 0) << key;
 }
 
-TEST_F(Correction, SparesAreNotPassedOffAsProtection) {
-  const Finished job = run("A", {"stateful", "1"}, {{"DSCUDA_SERVER_SPARE", "localhost"}});
-  expect_passed(job);
-  EXPECT_TRUE(job.said({"DSCUDA_SERVER_SPARE has no effect"}));
-}
-
 TEST_F(Correction, FreshAllocationsAreZero) {
   expect_passed(run("A,B", {"scenarios", "fresh_memory", "3"}));
   inject("transfer=0.3,seed=1");

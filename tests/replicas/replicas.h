@@ -4,16 +4,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "tests/programs/finished.h"
 #include "tests/programs/site.h"
 
 namespace dscuda::test {
-
-struct Finished : Outcome {
-  std::map<std::string, std::int64_t> report;  // The integers of DSCUDA_REPORT.
-
-  // Whether one line from DS-CUDA has all of these.
-  bool said(const std::vector<std::string>& parts) const;
-};
 
 class Replicas : public testing::Test {
  protected:
@@ -39,9 +33,8 @@ class Replicas : public testing::Test {
 
 std::string name_of_servers(const testing::TestParamInfo<std::string>& info);
 
-void expect_passed(const Finished& job);
 void expect_corrected(const Finished& job);  // It met faults, and passed with no step taken on trust.
-void expect_error(const Finished& job, const std::string& error);
+
 void expect_uncorrectable(const Finished& job);
 
 }  // namespace dscuda::test

@@ -1,0 +1,170 @@
+// Jobs whose server or node dies.
+#include <csignal>
+#include <thread>
+
+#include "tests/moves/pool.h"
+
+namespace dscuda::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kLost = "cudaErrorDevicesUnavailable";
+
+class Failover : public Pool {
+ protected:
+  // Nodes 1 and 2 are its spares.
+  void start_protected(const std::string& scenario, Environment environment = {}) {
+    environment.insert({{"DSCUDA_SERVER_SPARE", gpu(1) + " " + gpu(2)}, {"DSCUDA_CP_PERIOD", "0.1"}});
+    start(traveller(scenario), environment);
+    let_it_run();
+  }
+
+  static void let_it_run() { std::this_thread::sleep_for(500ms); }
+
+  void await_failovers(int count) {
+    ASSERT_TRUE(
+        eventually([&] { return occurrences(job().err(), "carries on") >= count || !job().running(); }));
+  }
+};
+
+class FailoverDuring : public Failover, public testing::WithParamInterface<std::string> {};
+
+TEST_P(FailoverDuring, ProgramDoesNotNotice) {
+  start_protected(GetParam());
+  kill_node(0);
+  await_failovers(1);
+  let_it_run();
+  kill_node(1);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("failovers"), 2);
+  EXPECT_EQ(done.report.at("unverified_steps"), 0);
+  EXPECT_TRUE(done.said({"lost the server", gpu(0), gpu(1)}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Any, FailoverDuring, kActivities, name_of_scenario);
+
+TEST_F(Failover, ReplaysFromTheStartWithoutACheckpoint) {
+  start_protected("objects", {{"DSCUDA_CP_PERIOD", "1000"}, {"DSCUDA_HISTORY_MEMORY", "0"}});
+  kill_node(0);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("checkpoints"), 0);
+  EXPECT_EQ(done.report.at("failovers"), 1);
+}
+
+TEST_F(Failover, CheckpointsFetchOnlyWhatChanged) {
+  start_protected("resident 100");
+  std::this_thread::sleep_for(2s);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_GE(done.report.at("checkpoints"), 2);
+  EXPECT_LE(done.report.at("checkpoint_bytes"), (100 + 2 * (done.report.at("checkpoints") + 1)) << 20);
+}
+
+TEST_F(Failover, DevicePrintsEachLineOnce) {
+  start_protected("printing", {{"DSCUDA_CP_PERIOD", "0.3"}});
+  kill_node(0);
+  await_failovers(1);
+  kill_node(1);
+  expect_each_line_once(finish());
+}
+
+TEST_F(Failover, KilledServerIsReplacedOnItsOwnNode) {
+  start(traveller("objects"), {{"DSCUDA_AUTOVERB", "1"}});
+  kill(node(0).job_server_pids().at(0), SIGKILL);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("failovers"), 1);
+}
+
+TEST_F(Failover, SkipsADeadSpare) {
+  start_protected("objects");
+  kill_node(1);
+  kill_node(0);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"carries on at " + gpu(2)}));
+}
+
+TEST_F(Failover, ServerThatComesBackLateHasNoEffect) {
+  start_protected("objects");
+  const pid_t server = node(0).job_server_pids().at(0);
+  kill(server, SIGSTOP);
+  await_failovers(1);
+  kill(server, SIGCONT);
+  EXPECT_TRUE(eventually([&] { return !process_exists(server); }));
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("failovers"), 1);
+}
+
+TEST_F(Failover, NowhereToGoIsAClearError) {
+  start_protected("objects");
+  for (const int index : {1, 2, 0}) kill_node(index);
+  const Finished done = await_end();
+  expect_error(done, kLost);
+  EXPECT_TRUE(done.said({"lost the server", "cannot fail over", gpu(1), gpu(2)}));
+}
+
+TEST_F(Failover, IsOffWhenOnlyDetecting) {
+  start_protected("objects", {{"DSCUDA_AUTOVERB", "0"}});
+  kill_node(0);
+  expect_error(await_end(), kLost);
+}
+
+TEST_F(Failover, EndedJobStaysEnded) {
+  start_protected("objects");
+  EXPECT_EQ(control({"kill", job_id()}).status, 0);
+  const Finished done = await_end();
+  expect_error(done, kLost);
+  EXPECT_TRUE(done.said({"the job was ended"}));
+  EXPECT_EQ(done.report.at("failovers"), 0);
+}
+
+TEST_F(Failover, StoredAddressIsMadeAgainByReplay) {
+  start_protected("stored_address", {{"DSCUDA_CP_PERIOD", "2"}});
+  ASSERT_TRUE(job().await_output("no checkpoint can be taken"));
+  kill_node(0);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"no checkpoint", "variable total"}));
+}
+
+TEST_F(Failover, NondeterministicReplayIsReported) {
+  start_protected("nondeterministic", {{"DSCUDA_CP_PERIOD", "1000"}});
+  kill_node(0);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"nondeterministic", "unverified"}));
+  EXPECT_EQ(done.report.at("unverified_steps"), 1);
+}
+
+TEST_F(Failover, NondeterministicReplayIsAnErrorWhenStrict) {
+  start_protected("nondeterministic", {{"DSCUDA_CP_PERIOD", "1000"}, {"DSCUDA_STRICT", "1"}});
+  kill_node(0);
+  const Finished done = await_end();
+  expect_error(done, kLost);
+  EXPECT_TRUE(done.said({"nondeterministic", "DSCUDA_STRICT"}));
+}
+
+TEST_F(Failover, UnwritableHistoryIsSaidAtOnceAndOnLoss) {
+  start_protected("objects", {{"DSCUDA_HISTORY_MEMORY", "0"}, {"DSCUDA_HISTORY_DIR", "/proc/none"}});
+  EXPECT_TRUE(job().await_output("would not survive"));
+  kill_node(0);
+  const Finished done = await_end();
+  expect_error(done, kLost);
+  EXPECT_TRUE(done.said({"cannot fail over", "/proc/none"}));
+}
+
+TEST_F(Failover, SpareStandsInForADrainingNode) {
+  ASSERT_EQ(control({"drain", gpu(0)}).status, 0);
+  start_protected("objects");
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"Using " + gpu(1)}));
+}
+
+}  // namespace
+}  // namespace dscuda::test

@@ -1,0 +1,50 @@
+// Replicas that are lost or retired, and replaced from a healthy one.
+#include "tests/moves/pool.h"
+
+namespace dscuda::test {
+namespace {
+
+class Replacement : public Pool {
+ protected:
+  void start_replicated(const std::string& scenario) {
+    start(traveller(scenario), {{"DSCUDA_SERVER", gpu(0) + "," + gpu(1)}, {"DSCUDA_SERVER_SPARE", gpu(2)}});
+  }
+};
+
+class ReplacementOf : public Replacement, public testing::WithParamInterface<int> {};
+
+TEST_P(ReplacementOf, LostReplicaThenCarriesTheJobAlone) {
+  start_replicated("objects");
+  kill_node(GetParam());
+  ASSERT_TRUE(job().await_output(gpu(2) + " has replaced"));
+  kill_node(1 - GetParam());
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("replaced_replicas"), 1);
+  EXPECT_EQ(done.report.at("mismatches"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Either, ReplacementOf, testing::Values(0, 1));
+
+TEST_F(Replacement, NewReplicaIsCheckedLikeAnyOther) {
+  node(2, {"--inject-faults", "memory=0.02,seed=5"});
+  start_replicated("churn");
+  kill_node(0);
+  ASSERT_TRUE(job().await_output("has replaced"));
+  ASSERT_TRUE(job().await_output("transient fault on " + gpu(2)));
+  expect_passed(finish());
+}
+
+TEST_F(Replacement, BadGpuIsNotTakenAgain) {
+  node(0, {"--inject-faults", "stuck=1,seed=1"});
+  start_replicated("churn");
+  ASSERT_TRUE(job().await_output(gpu(2) + " has replaced"));
+  kill_node(2);
+  ASSERT_TRUE(job().await_output("retired the replica " + gpu(2)));
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_FALSE(done.said({gpu(0) + " has replaced"}));
+}
+
+}  // namespace
+}  // namespace dscuda::test
