@@ -26,9 +26,11 @@ add_library(
   completions.cpp connection.cpp device_output.cpp executor.cpp executor_state.cpp faults.cpp forwarded.cpp
   graphs.cpp launches.cpp memory.cpp mirrors.cpp module_cache.cpp modules.cpp staging.cpp transfers.cpp views.cpp
   state/job_state.cpp state/module_state.cpp state/region.cpp state/region_copy.cpp state/system_kernels.cpp
+  event_times.cpp state/aliases.cpp state/obstacles.cpp
+  peer_pull.cpp peer_service.cpp state/live_view.cpp state/snapshot_view.cpp state/tracked_object.cpp
   ${ptx_dir}/mirror.ptx.inc ${ptx_dir}/state.ptx.inc)
 target_link_libraries(dscuda_server PUBLIC dscuda_protocol dscuda_mirror dscuda_control dscuda_emulated
-                      dscuda_preprocessor ${CMAKE_DL_LIBS})
+                      dscuda_peer dscuda_preprocessor ${CMAKE_DL_LIBS})
 
 add_executable(dscudasvr main.cpp)
 target_link_libraries(dscudasvr PRIVATE dscuda_server dscuda_control Boost::program_options)

@@ -11,7 +11,6 @@
 #include "server/forwarded.h"
 #include "server/graphs.h"
 #include "server/launches.h"
-#include "server/views.h"
 
 namespace dscuda::server {
 namespace {
@@ -43,7 +42,13 @@ Executor::Executor(const Backend& backend, Faults* faults)
       memory_(backend, objects_),
       completions_(cu_, backend.context()),
       transfers_(backend, objects_, memory_, completions_),
-      mirrors_(backend, objects_, memory_) {}
+      mirrors_(backend, objects_, memory_),
+      views_(backend, objects_, memory_),
+      event_times_(cu_, objects_),
+      kernels_(backend),
+      state_(backend, kernels_),
+      pull_(backend, kernels_, state_),
+      peers_(backend, state_) {}
 
 void Executor::serve(Connection& connection, ModuleCache cache) {
   connection_ = &connection;
@@ -69,10 +74,12 @@ void Executor::run_batch(Bytes batch) {
 
 template <class Step>
 auto Executor::with_room(const Step& step) {
+  JobState::Room room;
   try {
     return step();
   } catch (const CudaError& failure) {
-    if (!make_room(failure)) throw;
+    if (failure.status() == CUDA_ERROR_OUT_OF_MEMORY) room = state_.make_room();
+    if (!room.made) throw;
   }
   return step();
 }
@@ -83,11 +90,11 @@ void Executor::run(Request request) {
     request.stream = objects_.get<CUstream>(ObjectId{command.getStream()}, Kind::stream);
     const auto attempt = [&] {
       std::optional<Answer> answer = dispatch(request);
-      if (state_) track_creation(command);
+      if (tracked()) track_creation(command);
       return answer;
     };
-    // Data can be read only once, and a download may have begun to answer.
-    const bool repeatable = state_ && request.data.size() == 0 && !command.isDownload();
+    // Data can be read only once, a download may have begun to answer, and loading makes room by itself.
+    const bool repeatable = request.data.size() == 0 && !command.isDownload() && !command.isLoadModule();
     const std::optional<Answer> answer = repeatable ? with_room(attempt) : attempt();
     request.data.discard();
     if (answer && command.getReplyWanted()) connection_->reply(request.sequence, *answer);
@@ -117,10 +124,11 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
       memory_.map(command.getMapMemory());
       break;
     case wire::Command::REUSE:
-      if (state_) zero(command.getReuse());
+      if (tracked_in_full()) zero(command.getReuse());
       break;
     case wire::Command::UPLOAD:
-      transfers_.upload(command.getUpload(), ObjectId{command.getStream()}, request.stream, request.data);
+      transfers_.upload(command.getUpload(), ObjectId{command.getStream()}, request.stream, request.data,
+                        &aliases_);
       break;
     case wire::Command::DOWNLOAD:
       download(request);
@@ -136,7 +144,7 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
     case wire::Command::CLUSTER_OCCUPANCY:
       return answer_of(cluster_occupancy(cu_, objects_, command.getClusterOccupancy()));
     case wire::Command::CREATE_VIEW:
-      return answer_of(create_view(cu_, objects_, memory_, command.getCreateView()));
+      return answer_of(views_.create(command.getCreateView()));
     case wire::Command::BUILD_GRAPH:
       build_graph(cu_, objects_, command.getBuildGraph(),
                   [this](wire::Command::Reader node, CUstream stream) { enqueue(node, stream); });
@@ -148,10 +156,10 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
       mirrors_.add(command.getAddMirror());
       break;
     case wire::Command::MERGE_CHANGES:
-      mirrors_.merge(request.data);
+      mirrors_.merge(request.data, aliases_);
       break;
     case wire::Command::COLLECT_CHANGES:
-      if (state_) check(settle());
+      if (tracked_in_full()) check(settle());
       connection_->reply(request.sequence, collect(command.getDigestOnly()));
       return std::nullopt;
     case wire::Command::TRACK:
@@ -166,6 +174,9 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
     case wire::Command::READ_STATE:
     case wire::Command::WRITE_STATE:
     case wire::Command::SELF_TEST:
+    case wire::Command::PULL_STATE:
+    case wire::Command::READ_LOOSE_STATE:
+    case wire::Command::WRITE_LOOSE_STATE:
       return run_on_state(request);
     default:
       enqueue(command, request.stream);
@@ -175,7 +186,7 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
 }
 
 Answer Executor::call(wire::Call::Reader command) {
-  Answer answer = run_forwarded(backend_, objects_, memory_, command);
+  Answer answer = run_forwarded(backend_, objects_, memory_, command, &event_times_);
   if (faults_ && command.getId() == calls::cuGraphLaunch::kId) {
     ObjectId stream{};  // The second argument.
     std::memcpy(&stream, command.getArguments().begin() + sizeof(ObjectId), sizeof stream);
@@ -185,21 +196,27 @@ Answer Executor::call(wire::Call::Reader command) {
 }
 
 void Executor::release(ObjectId id) {
-  if (state_) {
-    state_->release(id);
-    aliases_.release(id);
-  }
+  state_.release(id);
+  aliases_.release(id);
+  event_times_.forget(id);
   objects_.release(id);
 }
 
 Answer Executor::load_module(const Request& request) {
   const auto command = request.command.getLoadModule();
   const ObjectId id{command.getId()};
-  const std::vector<std::byte> image = modules_->fetch(command, request.data);
-  return with_room([&] {
+  std::vector<std::byte> image = modules_->fetch(command, request.data);
+  Answer answer = with_room([&] {
     modules_->load(id, image, request.data.size() != 0);
-    return state_ ? track_module(id, image) : Answer{};
+    return tracked_in_full() ? track_exactly(id, image) : Answer{};
   });
+  if (state_.tracking() == Tracking::light) {
+    add_tracked(id, [&] {
+      return track_module(backend_, objects_.share(id, Kind::module),
+                          modules_->keep(command, std::move(image)));
+    });
+  }
+  return answer;
 }
 
 void Executor::enqueue(wire::Command::Reader command, CUstream stream) {
@@ -229,7 +246,7 @@ void Executor::download(const Request& request) {
     return conclude(request.sequence, CUDA_SUCCESS, synchronizes, [] { return Bytes{}; });
   }
   const bool in_parts = digest_only && Transfers::is_long_row(command);
-  Staging::Lease lease = in_parts ? transfers_.start_digest(command, request.stream, kernels())
+  Staging::Lease lease = in_parts ? transfers_.start_digest(command, request.stream, *kernels_)
                                   : transfers_.start_download(command, request.stream);
   completions_.after_stream(
       ObjectId{request.command.getStream()}, request.stream,
@@ -245,8 +262,10 @@ void Executor::download(const Request& request) {
 }
 
 Bytes Executor::collect(bool digest_only) {
-  if (state_) check(cu_.cuCtxSynchronize());
-  const MutableBytes changes = state_ ? mirrors_.collect_in_order() : mirrors_.collect();
+  if (tracked_in_full()) check(cu_.cuCtxSynchronize());
+  const MutableBytes changes = tracked_in_full() ? mirrors_.collect_in_order() : mirrors_.collect();
+  aliases_.widen_collected(
+      {reinterpret_cast<mirror::PageChange*>(changes.data()), changes.size() / sizeof(mirror::PageChange)});
   if (!digest_only) {
     if (faults_) faults_->damage_changes(changes);
     return changes;
@@ -260,8 +279,9 @@ Bytes Executor::collect(bool digest_only) {
 void Executor::synchronize(const Request& request) {
   const auto command = request.command.getSynchronize();
   const auto finish = [this, sequence = request.sequence, collects = command.getCollect(),
+                       reports = !command.getKeepFailure(),
                        digest_only = request.command.getDigestOnly()](CUresult status) {
-    conclude(sequence, status, true, [&] { return collects ? collect(digest_only) : Bytes{}; });
+    conclude(sequence, status, reports, [&] { return collects ? collect(digest_only) : Bytes{}; });
   };
   Owned<CUevent> event;
   if (command.isEvent()) {
@@ -274,7 +294,7 @@ void Executor::synchronize(const Request& request) {
       event ? cu_.cuEventSynchronize(event.get()) : cu_.cuStreamSynchronize(request.stream);
     }
     finish(status);
-  } else if (state_ && command.getCollect()) {
+  } else if (tracked_in_full() && command.getCollect()) {
     finish(settle());  // Later commands must not get in before the changes are collected.
   } else if (event) {
     completions_.after_event(std::move(event), finish);

@@ -3,11 +3,15 @@
 
 #include <optional>
 
+#include "server/event_times.h"
 #include "server/mirrors.h"
 #include "server/modules.h"
+#include "server/peer_pull.h"
+#include "server/peer_service.h"
 #include "server/state/aliases.h"
 #include "server/state/job_state.h"
 #include "server/transfers.h"
+#include "server/views.h"
 
 namespace dscuda::server {
 
@@ -19,6 +23,9 @@ class Executor {
   // Ends only by an exception: an Error of kind `disconnected` when the client has gone, and any
   // other when it broke the protocol.
   [[noreturn]] void serve(Connection& connection, ModuleCache cache);
+
+  // Serves a peer lane on a thread of its own, until the peer closes it. For any thread.
+  void add_peer(Lane lane) { peers_.add(std::move(lane)); }
 
  private:
   struct Request {
@@ -44,28 +51,31 @@ class Executor {
   Bytes collect(bool digest_only);
   Damage damage_for(std::size_t reply_bytes) { return faults_ ? faults_->for_reply(reply_bytes) : Damage{}; }
 
-  // Runs `step` a second time if it lacked device memory that snapshots were holding.
+  // Runs `step` a second time if it lacked device memory that snapshots or peers were holding.
   template <class Step>
   auto with_room(const Step& step);
 
+  bool tracked() const { return state_.tracking() != Tracking::none; }
+  bool tracked_in_full() const { return state_.tracking() == Tracking::full; }
+
   // In executor_state.cpp.
-  SystemKernels& kernels();
-  bool make_room(const CudaError& failure);
   void track(wire::Track::Reader command);
   void track_creation(wire::Command::Reader command);
-  Answer track_module(ObjectId id, Bytes image);
+  Answer track_exactly(ObjectId module, Bytes image);
   void zero(wire::Range::Reader range);
   Answer run_on_state(const Request& request);
   Answer digest_state(wire::DigestState::Reader command);
+  Answer read_loose_state();
+  void write_loose_state(CommandData& data);
   Answer self_test(unsigned launches);
 
-  // An object cannot be without its region, so a failure releases it. `make` may give null.
-  void add_region(ObjectId id, const std::function<std::unique_ptr<Region>()>& make);
+  // An object cannot go untracked, so a failure releases it.
+  void add_tracked(ObjectId id, const std::function<Tracked()>& make);
 
   // Waits for the device, which flushes its printf, and answers all that waited for it.
   CUresult settle();
 
-  // Replies to work that has ended. A synchronization also reports an earlier queued failure.
+  // Replies to work that has ended. With `synchronizes`, it also reports an earlier queued failure.
   void conclude(std::uint64_t sequence, CUresult status, bool synchronizes,
                 const std::function<Bytes()>& answer);
   void defer(std::string_view call, const CudaError& failure);
@@ -78,16 +88,20 @@ class Executor {
   Completions completions_;
   Transfers transfers_;
   Mirrors mirrors_;
+  Views views_;
+  EventTimes event_times_;
   std::optional<Modules> modules_;
   Connection* connection_ = nullptr;
   std::uint64_t sequence_ = 0;
   std::optional<CudaError> deferred_;
 
-  std::optional<SystemKernels> kernels_;
-  std::optional<JobState> state_;  // Once the job is tracked.
+  WarmKernels kernels_;
+  JobState state_;
   std::array<std::optional<CudaError>, JobState::kSlots> saved_failures_;
   Aliases aliases_;
   std::uint64_t changes_digest_ = 0;
+  PeerPull pull_;
+  PeerService peers_;
 };
 
 }  // namespace dscuda::server

@@ -1,15 +1,14 @@
-// The executor's part in serving replicas: it keeps a tracked job's regions in step with its objects,
+// The executor's part in replicas and moves: it keeps a tracked job's regions in step with its objects,
 // and runs the commands on them.
 #include <cstring>
 
 #include "server/executor.h"
-#include "server/state/module_state.h"
 
 namespace dscuda::server {
 namespace {
 
 constexpr unsigned kMaxSelfTests = 1024;
-constexpr unsigned kMaxMipmapLevels = 32;
+constexpr std::size_t kMaxLooseStateBytes = protocol::kMaxCommandBytes;
 
 template <class T>
 Answer answer_of_all(const std::vector<T>& values) {
@@ -17,22 +16,7 @@ Answer answer_of_all(const std::vector<T>& values) {
   return {bytes.begin(), bytes.end()};
 }
 
-std::vector<CUarray> levels_of(const Driver& cu, CUmipmappedArray mipmap) {
-  std::vector<CUarray> levels;
-  for (CUarray level = nullptr; levels.size() < kMaxMipmapLevels; levels.push_back(level)) {
-    const CUresult status = cu.cuMipmappedArrayGetLevel(&level, mipmap, levels.size());
-    if (status == CUDA_ERROR_INVALID_VALUE && !levels.empty()) break;  // Past the last.
-    check(status);
-  }
-  return levels;
-}
-
 }  // namespace
-
-SystemKernels& Executor::kernels() {
-  if (!kernels_) kernels_.emplace(backend_, backend_.emulated());
-  return *kernels_;
-}
 
 CUresult Executor::settle() {
   const CUresult status = cu_.cuCtxSynchronize();
@@ -40,23 +24,19 @@ CUresult Executor::settle() {
   return status;
 }
 
-bool Executor::make_room(const CudaError& failure) {
-  return failure.status() == CUDA_ERROR_OUT_OF_MEMORY && state_ && state_->move_snapshots_to_host();
-}
-
 void Executor::track(wire::Track::Reader command) {
-  bool late = state_.has_value();
+  bool late = tracked();
   for (const Kind kind : {Kind::memory, Kind::mapping, Kind::module, Kind::array, Kind::mipmap}) {
     late |= !objects_.ids_of(kind).empty();
   }
   if (late) throw CudaError(CUDA_ERROR_ILLEGAL_STATE, "track must come once, before any memory or module");
-  state_.emplace(cu_, kernels());
+  state_.start(command.getLight() ? Tracking::light : Tracking::full);
   if (faults_) faults_->reseed(command.getReplica());
 }
 
-void Executor::add_region(ObjectId id, const std::function<std::unique_ptr<Region>()>& make) {
+void Executor::add_tracked(ObjectId id, const std::function<Tracked()>& make) {
   try {
-    if (std::unique_ptr<Region> region = make()) state_->add(id, std::move(region));
+    state_.add(id, make());
   } catch (const CudaError&) {
     objects_.release(id);
     throw;
@@ -66,55 +46,51 @@ void Executor::add_region(ObjectId id, const std::function<std::unique_ptr<Regio
 void Executor::track_creation(wire::Command::Reader command) {
   if (command.isCreateMemory()) {
     const ObjectId id{command.getCreateMemory().getId()};
-    add_region(id, [&] {
-      return make_memory_region(backend_, *objects_.get<CUmemGenericAllocationHandle*>(id, Kind::memory),
-                                command.getCreateMemory().getBytes());
+    add_tracked(id, [&] {
+      return track_memory(backend_, memory_.physical(id, Kind::memory), command.getCreateMemory().getBytes(),
+                          0);
     });
   } else if (command.isMapMemory()) {
     const auto mapping = command.getMapMemory();
     const ObjectId id{mapping.getId()};
-    if (mapping.getMemory() != 0) return state_->keep_for(id, ObjectId{mapping.getMemory()});
-    add_region(id, [&] {
-      return std::make_unique<Region>(mapping.getRange().getAddress(), mapping.getRange().getBytes());
+    if (mapping.getMemory() != 0) return state_.keep_for(id, ObjectId{mapping.getMemory()});
+    add_tracked(id, [&] {
+      return track_memory(backend_, memory_.physical(id, Kind::mapping), mapping.getRange().getBytes(),
+                          mapping.getRange().getAddress());
     });
   } else if (command.isAddMirror()) {
     const ObjectId id{command.getAddMirror().getId()};
-    add_region(id, [&] {
-      return std::make_unique<Region>(mirrors_.twin_of(id), command.getAddMirror().getRange().getBytes());
-    });
+    add_tracked(
+        id, [&] { return track_buffer(mirrors_.twin_of(id), command.getAddMirror().getRange().getBytes()); });
   } else if (command.isCall()) {
     const bool mipmap = command.getCall().getId() == calls::cuMipmappedArrayCreate::kId;
     if (!mipmap && command.getCall().getId() != calls::cuArray3DCreate::kId) return;
+    const Kind kind = mipmap ? Kind::mipmap : Kind::array;
     ObjectId id{};  // The first argument of both.
     std::memcpy(&id, command.getCall().getArguments().begin(), sizeof id);
-    add_region(id, [&] {
-      return make_array_region(cu_, kernels(),
-                               mipmap ? levels_of(cu_, objects_.get<CUmipmappedArray>(id, Kind::mipmap))
-                                      : std::vector{objects_.get<CUarray>(id, Kind::array)});
-    });
+    add_tracked(id, [&] { return track_array(cu_, objects_.share(id, kind), kind); });
   }
 }
 
-Answer Executor::track_module(ObjectId id, Bytes image) {
+Answer Executor::track_exactly(ObjectId module, Bytes image) {
   protocol::Outgoing<wire::ModuleInfo> info;
-  add_region(id, [&]() -> std::unique_ptr<Region> {
-    ModuleState module = inspect_module(backend_, objects_.get<CUmodule>(id, Kind::module), image);
-    info->setHiddenState(module.hidden);
-    if (module.variables.empty()) return nullptr;
-    return make_module_region(cu_, kernels(), std::move(module.variables));
+  add_tracked(module, [&] {
+    Tracked object = track_module_exactly(backend_, *kernels_, objects_.share(module, Kind::module), image);
+    info->setHiddenState(object->module_state()->hidden);
+    return object;
   });
   return answer_of_message(info.builder());
 }
 
 void Executor::zero(wire::Range::Reader range) {
   const CUdeviceptr start = memory_.resolve(DevicePtr{range.getAddress()}, range.getBytes());
-  check(cu_.cuMemsetD8Async(start, 0, range.getBytes(), kernels().stream()));
-  kernels().finish();
+  check(cu_.cuMemsetD8Async(start, 0, range.getBytes(), kernels_->stream()));
+  kernels_->finish();
 }
 
 Answer Executor::run_on_state(const Request& request) {
   const wire::Command::Reader command = request.command;
-  if (!state_) throw CudaError(CUDA_ERROR_ILLEGAL_STATE, "this command needs track first");
+  if (!tracked()) throw CudaError(CUDA_ERROR_ILLEGAL_STATE, "this command needs track first");
   switch (command.which()) {
     case wire::Command::MUTE:
       settle();  // What earlier work prints belongs to the earlier setting, even if that work failed.
@@ -132,29 +108,37 @@ Answer Executor::run_on_state(const Request& request) {
       return digest_state(command.getDigestState());
     case wire::Command::SAVE_STATE:
       if (const CUresult status = settle(); status != CUDA_SUCCESS) {
-        state_->drop(command.getSaveState());
+        state_.drop(command.getSaveState());
         check(status);
       }
-      state_->save(command.getSaveState());
+      state_.save(command.getSaveState());
       saved_failures_[command.getSaveState()] = deferred_;
       return {};
     case wire::Command::RESTORE_STATE:
       check(settle());
-      state_->restore(command.getRestoreState());
+      state_.restore(command.getRestoreState());
       deferred_ = saved_failures_[command.getRestoreState()];
       return {};
     case wire::Command::DROP_STATE:
-      state_->drop(command.getDropState());
+      state_.drop(command.getDropState());
       return {};
     case wire::Command::READ_STATE:
       check(settle());
-      return state_->read(command.getReadState());
+      return state_.read(command.getReadState());
     case wire::Command::WRITE_STATE: {
       const Answer data = request.data.read_all(JobState::kMaxChunksAtOnce * digest::kChunkBytes);
       check(settle());
-      state_->write(command.getWriteState(), data);
+      state_.write(command.getWriteState(), data);
       return {};
     }
+    case wire::Command::PULL_STATE:
+      check(settle());
+      return pull_.run(command.getPullState());
+    case wire::Command::READ_LOOSE_STATE:
+      return read_loose_state();
+    case wire::Command::WRITE_LOOSE_STATE:
+      write_loose_state(request.data);
+      return {};
     default:
       return self_test(command.getSelfTest());
   }
@@ -162,17 +146,45 @@ Answer Executor::run_on_state(const Request& request) {
 
 Answer Executor::digest_state(wire::DigestState::Reader command) {
   check(settle());
-  const std::vector<digest::ChunkDigest> chunks = state_->digests(command.getExcept());
+  const std::vector<digest::ChunkDigest> chunks = state_.digests(command.getExcept());
   if (command.getEachChunk()) return answer_of_all(chunks);
   std::uint64_t sum = 0;
   for (const digest::ChunkDigest& chunk : chunks) sum += digest::of_chunk(chunk);
   return answer_of(sum);
 }
 
+Answer Executor::read_loose_state() {
+  check(settle());
+  protocol::Outgoing<wire::LooseState> loose;
+  loose->setObstacle(state_.obstacle(objects_));
+  if (deferred_) {
+    loose->setFailureStatus(deferred_->status());
+    loose->setFailureMessage(deferred_->what());
+  }
+  event_times_.read(loose.root());
+  return answer_of_message(loose.builder());
+}
+
+void Executor::write_loose_state(CommandData& data) {
+  const Answer bytes = data.read_all(kMaxLooseStateBytes);
+  check(settle());
+  try {
+    Bytes rest = bytes;
+    protocol::IncomingMessage message(rest);
+    const auto loose = message.root<wire::LooseState>();
+    event_times_.write(loose);
+    if (loose.getFailureStatus() != 0) {
+      deferred_.emplace(static_cast<CUresult>(loose.getFailureStatus()), loose.getFailureMessage());
+    }
+  } catch (const kj::Exception&) {
+    throw CudaError(CUDA_ERROR_INVALID_VALUE, "the data of writeLooseState is no LooseState");
+  }
+}
+
 Answer Executor::self_test(unsigned launches) {
   require(launches <= kMaxSelfTests);
   check(settle());
-  std::vector<std::uint64_t> results = kernels().self_test(launches);
+  std::vector<std::uint64_t> results = kernels_->self_test(launches);
   if (faults_) {
     for (std::uint64_t& result : results) faults_->after_self_test(result);
   }

@@ -51,9 +51,8 @@ void Memory::map(wire::MapMemory::Reader command) {
   }));
 
   const ObjectId given{command.getMemory()};
-  const std::shared_ptr<void> physical =
-      given == ObjectId::none ? create(bytes) : objects_.share(given, Kind::memory);
-  check(cu.cuMemMap(start, bytes, 0, *static_cast<CUmemGenericAllocationHandle*>(physical.get()), 0));
+  const Physical memory = given == ObjectId::none ? create(bytes) : physical(given, Kind::memory);
+  check(cu.cuMemMap(start, bytes, 0, *memory, 0));
   mapped_->emplace(start, start + bytes);
   std::shared_ptr<void> mapping(nullptr, [&cu, mapped = mapped_, start, bytes](void*) {
     mapped->erase(start);
@@ -63,7 +62,12 @@ void Memory::map(wire::MapMemory::Reader command) {
   const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, backend_.device()},
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   check(cu.cuMemSetAccess(start, bytes, &access, 1));
-  objects_.add(ObjectId{command.getId()}, Kind::mapping, std::move(mapping));
+  objects_.add(ObjectId{command.getId()}, Kind::mapping, std::move(mapping), memory);
+}
+
+Memory::Physical Memory::physical(ObjectId id, Kind kind) const {
+  return std::static_pointer_cast<CUmemGenericAllocationHandle>(
+      kind == Kind::mapping ? objects_.parent_of(id, kind) : objects_.share(id, kind));
 }
 
 CUdeviceptr Memory::resolve(DevicePtr address, std::uint64_t bytes) const {

@@ -23,6 +23,10 @@ class Memory {
   void create(wire::CreateMemory::Reader command);
   void map(wire::MapMemory::Reader command);
 
+  // The memory behind a mapping, or that of createMemory. It can be held after the object is released.
+  using Physical = std::shared_ptr<CUmemGenericAllocationHandle>;
+  Physical physical(ObjectId id, Kind kind) const;
+
   // The driver's address for a range that lies wholly in the job's mappings or in one variable.
   CUdeviceptr resolve(DevicePtr address, std::uint64_t bytes) const;
 

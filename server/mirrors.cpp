@@ -36,13 +36,12 @@ void Mirrors::add(wire::AddMirror::Reader command) {
   mirrors_[id] = mirror;
 }
 
-void Mirrors::merge(CommandData& data) {
+void Mirrors::merge(CommandData& data, Aliases& aliases) {
   const MutableBytes buffer = tools().changes.bytes();
   require(data.size() <= buffer.size() && data.size() % sizeof(PageChange) == 0);
   data.read(buffer.first(data.size()));
 
-  std::span<const PageChange> rest(reinterpret_cast<PageChange*>(buffer.data()),
-                                   data.size() / sizeof(PageChange));
+  std::span<PageChange> rest(reinterpret_cast<PageChange*>(buffer.data()), data.size() / sizeof(PageChange));
   while (!rest.empty()) {
     const ObjectId id{rest.front().mirror};
     const DeviceMirror target = resolve(id, *objects_.get<Mirror*>(id, Kind::mirror));
@@ -50,6 +49,7 @@ void Mirrors::merge(CommandData& data) {
     for (; count < rest.size() && rest[count].mirror == raw(id); ++count) {
       require(rest[count].offset < target.bytes && rest[count].offset % mirror::kPageBytes == 0);
     }
+    aliases.translate_merged(rest.first(count));
     tools().scanner->merge(target, rest.first(count));
     rest = rest.subspan(count);
   }

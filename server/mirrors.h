@@ -6,6 +6,7 @@
 #include "server/connection.h"
 #include "server/memory.h"
 #include "server/resources.h"
+#include "server/state/aliases.h"
 
 namespace dscuda::server {
 
@@ -15,9 +16,9 @@ class Mirrors {
       : backend_(backend), objects_(objects), memory_(memory) {}
 
   void add(wire::AddMirror::Reader command);
-  void merge(CommandData& data);
+  void merge(CommandData& data, Aliases& aliases);
 
-  CUdeviceptr twin_of(ObjectId id) const { return objects_.get<Mirror*>(id, Kind::mirror)->twin.address(); }
+  DeviceBuffer twin_of(ObjectId id) const { return objects_.get<Mirror*>(id, Kind::mirror)->twin; }
 
   // Both are valid until the next call. The second is slower, and its answer depends only on the
   // memory's contents, provided that no kernel runs.

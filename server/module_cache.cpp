@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "common/base/cuda_error.h"
 #include "common/protocol/limits.h"
 
 namespace dscuda::server {
@@ -36,6 +37,21 @@ void ModuleCache::store(Bytes image) const {
   fs::last_write_time(partial, fs::file_time_type::clock::now(), error);
   if (file) fs::rename(partial, path, error);
   fs::remove(partial, error);
+}
+
+ModuleCache::KeptImage ModuleCache::keep(const protocol::ImageDigest& digest,
+                                         std::vector<std::byte> image) const {
+  const auto file = std::make_shared<std::ifstream>();
+  if (!folder_.empty() && image.size() >= 256 * kKiB)
+    file->open(path_of(digest), std::ios::binary | std::ios::ate);
+  if (file->tellg() != static_cast<std::streamoff>(image.size()))
+    return [image = std::move(image)] { return image; };
+  return [file, digest, size = image.size()] {
+    std::vector<std::byte> again(size);
+    file->seekg(0).read(reinterpret_cast<char*>(again.data()), static_cast<std::streamsize>(size));
+    if (protocol::digest_of(again) == digest) return again;
+    throw CudaError(CUDA_ERROR_INVALID_IMAGE, "a module's file in the server's cache is damaged");
+  };
 }
 
 fs::path ModuleCache::path_of(const protocol::ImageDigest& digest) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,11 @@ class ModuleCache {
 
   // Makes room by removing the images that were used longest ago.
   void store(Bytes image) const;
+
+  // For an image that may be needed once more. A large one is left on disk if it is here, in an open file,
+  // which outlasts its removal. Reading that may throw a CudaError.
+  using KeptImage = std::function<std::vector<std::byte>()>;
+  KeptImage keep(const protocol::ImageDigest& digest, std::vector<std::byte> image) const;
 
  private:
   std::filesystem::path path_of(const protocol::ImageDigest& digest) const;

@@ -35,13 +35,17 @@ void require_plain_image(Bytes image) {
   require(image.size() < 4 || std::memcmp(image.data(), &kWrapperMagic, 4) != 0, CUDA_ERROR_INVALID_IMAGE);
 }
 
-}  // namespace
-
-std::vector<std::byte> Modules::fetch(wire::LoadModule::Reader command, CommandData& data) const {
+protocol::ImageDigest digest_in(wire::LoadModule::Reader command) {
   protocol::ImageDigest digest;
   require(command.getDigest().size() == digest.size());
   std::memcpy(digest.data(), command.getDigest().begin(), digest.size());
+  return digest;
+}
 
+}  // namespace
+
+std::vector<std::byte> Modules::fetch(wire::LoadModule::Reader command, CommandData& data) const {
+  const protocol::ImageDigest digest = digest_in(command);
   auto found = data.size() == 0 ? cache_.find(digest) : data.read_all(protocol::kMaxImageBytes);
   require(found.has_value(), CUDA_ERROR_FILE_NOT_FOUND);
   require_plain_image(*found);
@@ -54,6 +58,10 @@ void Modules::load(ObjectId id, Bytes image, bool was_sent) {
   log.check(cu_.cuModuleLoadDataEx(&module, image.data(), CompilerLog::kCount, log.names(), log.values()));
   objects_.add(id, Kind::module, own(module, cu_.cuModuleUnload));
   if (was_sent) cache_.store(image);
+}
+
+ModuleCache::KeptImage Modules::keep(wire::LoadModule::Reader command, std::vector<std::byte> image) const {
+  return cache_.keep(digest_in(command), std::move(image));
 }
 
 Answer Modules::link(wire::Link::Reader command, CommandData& data) const {

@@ -16,6 +16,7 @@ class Modules {
   // Two steps, so that loading can be tried again. An image that was sent is cached once it has loaded.
   std::vector<std::byte> fetch(wire::LoadModule::Reader command, CommandData& data) const;
   void load(ObjectId id, Bytes image, bool was_sent);
+  ModuleCache::KeptImage keep(wire::LoadModule::Reader command, std::vector<std::byte> image) const;
 
   Answer link(wire::Link::Reader command, CommandData& data) const;
   Answer find_function(wire::FindSymbol::Reader command);

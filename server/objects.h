@@ -26,11 +26,8 @@ class Objects {
   // Forgiving, since the object's creation may have failed.
   void release(ObjectId id) { entries_.erase(id); }
 
-  const std::shared_ptr<void>& share(ObjectId id, Kind kind) const {
-    const auto found = entries_.find(id);
-    require(found != entries_.end() && found->second.kind == kind, CUDA_ERROR_INVALID_HANDLE);
-    return found->second.object;
-  }
+  const std::shared_ptr<void>& share(ObjectId id, Kind kind) const { return find(id, kind).object; }
+  const std::shared_ptr<void>& parent_of(ObjectId id, Kind kind) const { return find(id, kind).parent; }
 
   template <class Pointer>
   Pointer get(ObjectId id, Kind kind) const {
@@ -54,6 +51,12 @@ class Objects {
     std::shared_ptr<void> parent;
     std::shared_ptr<void> object;
   };
+
+  const Entry& find(ObjectId id, Kind kind) const {
+    const auto found = entries_.find(id);
+    require(found != entries_.end() && found->second.kind == kind, CUDA_ERROR_INVALID_HANDLE);
+    return found->second;
+  }
 
   std::unordered_map<ObjectId, Entry> entries_;
 };

@@ -11,6 +11,7 @@
 
 #include "common/control/admission.h"
 #include "common/digest/digest.h"
+#include "common/peer/limits.h"
 #include "common/schema/command.capnp.h"
 
 namespace dscuda::peer {
@@ -25,9 +26,11 @@ enum class View { live, snapshot };
 struct Survey {
   std::vector<digest::ChunkDigest> chunks;  // By region and index.
   std::string obstacle;                     // As in LooseState, but only what the job's code shows.
+  bool light = false;                       // As in Track.
 };
 
-// For one thread, but for `shut_down`. Every failure is an Error whose message is only the cause.
+// For one thread, but for `shut_down`. Every failure is an Error whose message is only the cause, or what a
+// callback threw. After the server has refused a request, later ones may succeed; any other failure lasts.
 class StateSource {
  public:
   // Called on several threads at once, each with its own `worker` below `workers()`. The bytes are those
@@ -35,12 +38,22 @@ class StateSource {
   // gone reads as zeros.
   using Sink = std::function<void(unsigned worker, std::span<const digest::ChunkDigest> chunks, Bytes bytes)>;
 
+  // Where a worker receives its next bytes, for a caller that wants them in memory of its own: kMaxReadBytes.
+  using Buffer = std::function<MutableBytes(unsigned worker)>;
+
   explicit StateSource(const PeerAccess& access);
+  explicit StateSource(std::function<Lane()> connect);  // It is called on several threads at once.
   ~StateSource();
 
   unsigned workers() const;
-  Survey survey(View view);
-  void read(View view, std::span<const digest::ChunkDigest> chunks, const Sink& sink);
+
+  // Opens the lanes ahead of their first use, and throws if none opens. They are kept.
+  void open();
+
+  // `meanwhile` runs while the server works.
+  Survey survey(View view, const std::function<void()>& meanwhile = {});
+  void read(View view, std::span<const digest::ChunkDigest> chunks, const Sink& sink,
+            const Buffer& buffer = {});
 
   // Makes calls fail, now and later.
   void shut_down();

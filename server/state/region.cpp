@@ -13,38 +13,34 @@ struct Element {
   std::size_t side = 1;
 };
 
-Element element_of(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
+std::optional<Element> element_of(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   const std::size_t channels = shape.NumChannels;
   switch (shape.Format) {
     case CU_AD_FORMAT_UNSIGNED_INT8:
     case CU_AD_FORMAT_SIGNED_INT8:
     case CU_AD_FORMAT_UNORM_INT8X1 ... CU_AD_FORMAT_UNORM_INT8X4:
     case CU_AD_FORMAT_SNORM_INT8X1 ... CU_AD_FORMAT_SNORM_INT8X4:
-      return {channels};
+      return Element{channels};
     case CU_AD_FORMAT_UNSIGNED_INT16:
     case CU_AD_FORMAT_SIGNED_INT16:
     case CU_AD_FORMAT_HALF:
     case CU_AD_FORMAT_UNORM_INT16X1 ... CU_AD_FORMAT_UNORM_INT16X4:
     case CU_AD_FORMAT_SNORM_INT16X1 ... CU_AD_FORMAT_SNORM_INT16X4:
-      return {2 * channels};
+      return Element{2 * channels};
     case CU_AD_FORMAT_UNSIGNED_INT32:
     case CU_AD_FORMAT_SIGNED_INT32:
     case CU_AD_FORMAT_FLOAT:
-      return {4 * channels};
+      return Element{4 * channels};
     case CU_AD_FORMAT_UNORM_INT_101010_2:
-      return {4};
+      return Element{4};
     case CU_AD_FORMAT_BC1_UNORM ... CU_AD_FORMAT_BC1_UNORM_SRGB:
     case CU_AD_FORMAT_BC4_UNORM ... CU_AD_FORMAT_BC4_SNORM:
-      return {8, 4};
+      return Element{8, 4};
     case CU_AD_FORMAT_BC2_UNORM ... CU_AD_FORMAT_BC3_UNORM_SRGB:
     case CU_AD_FORMAT_BC5_UNORM ... CU_AD_FORMAT_BC7_UNORM_SRGB:
-      return {16, 4};
+      return Element{16, 4};
     default:
-      throw CudaError(
-          CUDA_ERROR_NOT_SUPPORTED,
-          fmt::format("arrays of the video format {:#x} cannot be checkpointed. Use a GPU without "
-                      "replicas",
-                      static_cast<unsigned>(shape.Format)));
+      return std::nullopt;
   }
 }
 
@@ -56,11 +52,7 @@ struct Level {
 Level describe(const Driver& cu, CUarray array) {
   CUDA_ARRAY3D_DESCRIPTOR shape{};
   check(cu.cuArray3DGetDescriptor(&shape, array));
-  if ((shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) {
-    throw CudaError(CUDA_ERROR_NOT_SUPPORTED,
-                    "arrays without memory of their own cannot be checkpointed. Use a GPU without replicas");
-  }
-  const Element element = element_of(shape);
+  const Element element = element_of(shape).value();
   const auto across = [&](std::size_t texels) {
     return round_up(std::max<std::size_t>(texels, 1), element.side) / element.side;
   };
@@ -70,19 +62,15 @@ Level describe(const Driver& cu, CUarray array) {
 
 class ArrayRegion final : public Region {
  public:
-  ArrayRegion(const Driver& cu, CUstream stream, std::vector<Level> levels, const DeviceBuffer& shadow,
-              std::size_t bytes)
-      : Region(shadow.address(), bytes),
-        cu_(cu),
-        stream_(stream),
-        levels_(std::move(levels)),
-        shadow_(shadow) {}
+  ArrayRegion(const Driver& cu, std::vector<Level> levels, const DeviceBuffer& shadow, std::size_t bytes)
+      : Region(shadow.address(), bytes), cu_(cu), levels_(std::move(levels)), shadow_(shadow) {}
 
-  void gather() const override { copy(true); }
-  void scatter() const override { copy(false); }
+  bool is_shadow() const override { return true; }
+  void gather(const SystemKernels& kernels) const override { copy(true, kernels.stream()); }
+  void scatter(const SystemKernels& kernels) const override { copy(false, kernels.stream()); }
 
  private:
-  void copy(bool to_shadow) const {
+  void copy(bool to_shadow, CUstream stream) const {
     CUdeviceptr at = address();
     for (const auto& [array, extent] : levels_) {
       CUDA_MEMCPY3D box{.WidthInBytes = extent.width_bytes, .Height = extent.height, .Depth = extent.depth};
@@ -92,64 +80,100 @@ class ArrayRegion final : public Region {
       (to_shadow ? box.dstDevice : box.srcDevice) = at;
       (to_shadow ? box.dstPitch : box.srcPitch) = extent.width_bytes;
       (to_shadow ? box.dstHeight : box.srcHeight) = extent.height;
-      check(cu_.cuMemcpy3DAsync(&box, stream_));
+      check(cu_.cuMemcpy3DAsync(&box, stream));
       at += extent.bytes();
     }
   }
 
   const Driver& cu_;
-  CUstream stream_;
   std::vector<Level> levels_;
   DeviceBuffer shadow_;
 };
 
-// Its buffer holds the shadow, and then the variables as they were at first.
+std::size_t total_bytes(std::span<const Variable> variables) {
+  std::size_t bytes = 0;
+  for (const Variable& variable : variables) bytes += variable.bytes;
+  return bytes;
+}
+
+// In whole words, for the exclusive-or.
+DeviceBuffer buffer_for(const Driver& cu, std::span<const Variable> variables) {
+  return {cu, round_up(total_bytes(variables), 8)};
+}
+
+// Copies, since a kernel may not write constant memory.
+void copy_each(const Driver& cu, std::span<const Variable> variables, CUdeviceptr at, bool from_variables,
+               CUstream stream) {
+  for (const Variable& variable : variables) {
+    check(cu.cuMemcpyDtoDAsync(from_variables ? at : variable.address, from_variables ? variable.address : at,
+                               variable.bytes, stream));
+    at += variable.bytes;
+  }
+}
+
 class ModuleRegion final : public Region {
  public:
-  static std::size_t half_of_buffer(std::size_t bytes) { return round_up(bytes, 256); }
-
-  ModuleRegion(const Driver& cu, const SystemKernels& kernels, std::vector<Variable> variables,
-               const DeviceBuffer& buffer, std::size_t bytes)
-      : Region(buffer.address(), bytes),
+  ModuleRegion(const Driver& cu, std::vector<Variable> variables, const DeviceBuffer& shadow,
+               std::optional<DeviceBuffer> original)
+      : Region(shadow.address(), total_bytes(variables)),
         cu_(cu),
-        kernels_(kernels),
         variables_(std::move(variables)),
-        buffer_(buffer),
-        original_(buffer.address() + half_of_buffer(bytes)) {
-    check(cu.cuMemsetD8Async(buffer.address(), 0, 2 * half_of_buffer(bytes), kernels.stream()));
-    copy(original_, true);
+        shadow_(shadow),
+        original_(std::move(original)) {}
+
+  bool is_shadow() const override { return true; }
+
+  void gather(const SystemKernels& kernels) const override {
+    copy_each(cu_, variables_, address(), true, kernels.stream());
+    toggle_original(kernels);
   }
 
-  void gather() const override {
-    copy(address(), true);
-    toggle_original();
-  }
-
-  void scatter() const override {
-    toggle_original();
-    copy(address(), false);
+  void scatter(const SystemKernels& kernels) const override {
+    toggle_original(kernels);
+    copy_each(cu_, variables_, address(), false, kernels.stream());
   }
 
  private:
-  void toggle_original() const { kernels_.exclusive_or(address(), original_, round_up(bytes(), 8) / 8); }
-
-  // Copies, since a kernel may not write constant memory.
-  void copy(CUdeviceptr at, bool from_variables) const {
-    for (const Variable& variable : variables_) {
-      check(cu_.cuMemcpyDtoDAsync(from_variables ? at : variable.address,
-                                  from_variables ? variable.address : at, variable.bytes, kernels_.stream()));
-      at += variable.bytes;
-    }
+  void toggle_original(const SystemKernels& kernels) const {
+    if (original_) kernels.exclusive_or(address(), original_->address(), round_up(bytes(), 8) / 8);
   }
 
   const Driver& cu_;
-  const SystemKernels& kernels_;
   std::vector<Variable> variables_;
-  DeviceBuffer buffer_;
-  CUdeviceptr original_;
+  DeviceBuffer shadow_;
+  std::optional<DeviceBuffer> original_;
 };
 
 }  // namespace
+
+std::vector<digest::ChunkDigest> digest_regions(SystemKernels& kernels,
+                                                std::span<const NamedRegion> regions) {
+  std::size_t count = 0;
+  for (const NamedRegion& each : regions) count += each.region->chunk_count();
+  std::vector<DigestTask> tasks;
+  std::vector<digest::ChunkDigest> chunks;
+  tasks.reserve(count);
+  chunks.reserve(count);
+  for (const auto& [id, region] : regions) {
+    region->gather(kernels);
+    for (std::uint32_t i = 0; i < region->chunk_count(); ++i) {
+      tasks.push_back({region->chunk_address(i), region->chunk_bytes(i), 0});
+      chunks.push_back({raw(id), i, static_cast<std::uint32_t>(region->chunk_bytes(i)), 0});
+    }
+  }
+  kernels.digest_each(tasks);
+  for (std::size_t i = 0; i < count; ++i) chunks[i].digest = tasks[i].digest;
+  return chunks;
+}
+
+std::size_t adjacent_chunks(std::span<const digest::ChunkDigest> chunks) {
+  std::size_t count = 0;
+  while (count < chunks.size() && chunks[count].region == chunks[0].region &&
+         chunks[count].index == chunks[0].index + count) {
+    ++count;
+  }
+  return count;
+}
 
 std::unique_ptr<Region> make_memory_region(const Backend& backend, CUmemGenericAllocationHandle memory,
                                            std::size_t bytes) {
@@ -168,21 +192,35 @@ std::unique_ptr<Region> make_memory_region(const Backend& backend, CUmemGenericA
   return std::make_unique<Region>(start, bytes, std::move(keeper));
 }
 
-std::unique_ptr<Region> make_array_region(const Driver& cu, const SystemKernels& kernels,
-                                          const std::vector<CUarray>& levels) {
+std::string unreadable_array(const Driver& cu, CUarray array) {
+  CUDA_ARRAY3D_DESCRIPTOR shape{};
+  check(cu.cuArray3DGetDescriptor(&shape, array));
+  if ((shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) {
+    return "an array without memory of its own";
+  }
+  if (element_of(shape)) return {};
+  return fmt::format("an array of the video format {:#x}", static_cast<unsigned>(shape.Format));
+}
+
+std::unique_ptr<Region> make_array_region(const Driver& cu, const std::vector<CUarray>& levels) {
   std::vector<Level> described;
   std::size_t bytes = 0;
   for (CUarray level : levels) bytes += described.emplace_back(describe(cu, level)).extent.bytes();
-  return std::make_unique<ArrayRegion>(cu, kernels.stream(), std::move(described), DeviceBuffer(cu, bytes),
-                                       bytes);
+  return std::make_unique<ArrayRegion>(cu, std::move(described), DeviceBuffer(cu, bytes), bytes);
 }
 
-std::unique_ptr<Region> make_module_region(const Driver& cu, const SystemKernels& kernels,
-                                           std::vector<Variable> variables) {
-  std::size_t bytes = 0;
-  for (const Variable& variable : variables) bytes += variable.bytes;
-  const DeviceBuffer buffer(cu, 2 * ModuleRegion::half_of_buffer(bytes));
-  return std::make_unique<ModuleRegion>(cu, kernels, std::move(variables), buffer, bytes);
+DeviceBuffer copy_variables(const Driver& cu, const SystemKernels& kernels,
+                            std::span<const Variable> variables) {
+  DeviceBuffer copy = buffer_for(cu, variables);
+  copy_each(cu, variables, copy.address(), true, kernels.stream());
+  kernels.finish();
+  return copy;
+}
+
+std::unique_ptr<Region> make_module_region(const Driver& cu, std::vector<Variable> variables,
+                                           std::optional<DeviceBuffer> original) {
+  const DeviceBuffer shadow = buffer_for(cu, variables);
+  return std::make_unique<ModuleRegion>(cu, std::move(variables), shadow, std::move(original));
 }
 
 }  // namespace dscuda::server

@@ -3,12 +3,18 @@
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "server/memory.h"
 #include "server/state/system_kernels.h"
 
 namespace dscuda::server {
+
+// The length of `count` chunks from `index` on, in a region of that size.
+constexpr std::size_t bytes_of_chunks(std::size_t region_bytes, std::size_t index, std::size_t count = 1) {
+  return std::min(count * digest::kChunkBytes, region_bytes - index * digest::kChunkBytes);
+}
 
 class Region {
  public:
@@ -23,12 +29,16 @@ class Region {
   std::size_t chunk_count() const { return (bytes_ + digest::kChunkBytes - 1) / digest::kChunkBytes; }
   CUdeviceptr chunk_address(std::size_t index) const { return address_ + index * digest::kChunkBytes; }
   std::size_t chunk_bytes(std::size_t index, std::size_t count = 1) const {
-    return std::min(count * digest::kChunkBytes, bytes_ - index * digest::kChunkBytes);
+    return bytes_of_chunks(bytes_, index, count);
+  }
+  bool has(const digest::ChunkDigest& chunk) const {
+    return chunk.index < chunk_count() && chunk.bytes == chunk_bytes(chunk.index);
   }
 
   // Gather before reading or writing, and scatter after writing. Both enqueue on the kernels' stream.
-  virtual void gather() const {}
-  virtual void scatter() const {}
+  virtual bool is_shadow() const { return false; }
+  virtual void gather(const SystemKernels&) const {}
+  virtual void scatter(const SystemKernels&) const {}
 
  private:
   CUdeviceptr address_;
@@ -36,15 +46,29 @@ class Region {
   std::shared_ptr<void> keeper_;
 };
 
+struct NamedRegion {
+  ObjectId id;
+  const Region* region;
+};
+
+// Gathers the regions, and digests all their chunks in one launch.
+std::vector<digest::ChunkDigest> digest_regions(SystemKernels& kernels, std::span<const NamedRegion> regions);
+
+// How many of the chunks, from the first on, lie end to end in one region.
+std::size_t adjacent_chunks(std::span<const digest::ChunkDigest> chunks);
+
 // Maps `memory` once more, where the program cannot unmap it.
 std::unique_ptr<Region> make_memory_region(const Backend& backend, CUmemGenericAllocationHandle memory,
                                            std::size_t bytes);
 
-std::unique_ptr<Region> make_array_region(const Driver& cu, const SystemKernels& kernels,
-                                          const std::vector<CUarray>& levels);
+// What the array is, as a noun phrase, if no region can be made of it. Else empty.
+std::string unreadable_array(const Driver& cu, CUarray array);
+std::unique_ptr<Region> make_array_region(const Driver& cu, const std::vector<CUarray>& levels);
 
-// Takes the variables' present values as its zero.
-std::unique_ptr<Region> make_module_region(const Driver& cu, const SystemKernels& kernels,
-                                           std::vector<Variable> variables);
+// The variables' present values, end to end. A region that is given them takes them as its zero.
+DeviceBuffer copy_variables(const Driver& cu, const SystemKernels& kernels,
+                            std::span<const Variable> variables);
+std::unique_ptr<Region> make_module_region(const Driver& cu, std::vector<Variable> variables,
+                                           std::optional<DeviceBuffer> original);
 
 }  // namespace dscuda::server

@@ -1,11 +1,13 @@
 #include "server/state/region_copy.h"
 
+#include <cstring>
+
 namespace dscuda::server {
 
 using digest::kChunkBytes;
 
-RegionCopy::RegionCopy(const Driver& cu, CUstream stream, const Region& region)
-    : cu_(cu), stream_(stream), region_(region), digests_(region.chunk_count()) {}
+RegionCopy::RegionCopy(const Driver& cu, CUstream stream, std::size_t bytes)
+    : cu_(cu), stream_(stream), bytes_(bytes), digests_(round_up(bytes, kChunkBytes) / kChunkBytes) {}
 
 // Calls action(first, count) for runs of changed chunks that are alike in being zero or not, both
 // now and in the copy.
@@ -27,7 +29,7 @@ void RegionCopy::choose_place() {
   std::size_t total = 0;
   check(cu_.cuMemGetInfo(&free, &total));
   try {
-    if (free >= region_.bytes() + total / 8) device_.emplace(cu_, region_.bytes());
+    if (free >= bytes_ + total / 8) device_.emplace(cu_, bytes_);
   } catch (const CudaError& error) {
     if (error.status() != CUDA_ERROR_OUT_OF_MEMORY) throw;
   }
@@ -35,7 +37,7 @@ void RegionCopy::choose_place() {
 }
 
 void RegionCopy::store_on_host(std::size_t index, CUdeviceptr from) {
-  host_[index].resize(region_.chunk_bytes(index));
+  host_[index].resize(bytes_of_chunks(bytes_, index));
   check(cu_.cuMemcpyDtoHAsync(host_[index].data(), from, host_[index].size(), stream_));
 }
 
@@ -48,13 +50,13 @@ void RegionCopy::move_to_host() {
   device_.reset();
 }
 
-void RegionCopy::save(Digests now) {
+void RegionCopy::save(const Region& region, Digests now) {
   each_changed_run(now, [&](std::size_t first, std::size_t count) {
     if (!device_ && host_.empty()) choose_place();
     const bool zeros = now[first].digest == 0;
     if (device_ && !zeros) {
-      check(cu_.cuMemcpyDtoDAsync(device_->address() + first * kChunkBytes, region_.chunk_address(first),
-                                  region_.chunk_bytes(first, count), stream_));
+      check(cu_.cuMemcpyDtoDAsync(device_->address() + first * kChunkBytes, region.chunk_address(first),
+                                  region.chunk_bytes(first, count), stream_));
     }
     for (std::size_t i = first; i < first + count; ++i) {
       digests_[i] = now[i].digest;
@@ -62,28 +64,51 @@ void RegionCopy::save(Digests now) {
       if (zeros) {
         host_[i] = std::vector<std::byte>();
       } else {
-        store_on_host(i, region_.chunk_address(i));
+        store_on_host(i, region.chunk_address(i));
       }
     }
   });
 }
 
 bool RegionCopy::matches(Digests now) const {
-  return std::equal(digests_.begin(), digests_.end(), now.begin(),
-                    [](std::uint64_t saved, const DigestTask& task) { return saved == task.digest; });
+  return std::equal(
+      digests_.begin(), digests_.end(), now.begin(),
+      [](std::uint64_t saved, const digest::ChunkDigest& chunk) { return saved == chunk.digest; });
 }
 
-void RegionCopy::restore(Digests now) const {
+void RegionCopy::restore(const Region& region, Digests now) const {
   each_changed_run(now, [&](std::size_t first, std::size_t count) {
-    const CUdeviceptr to = region_.chunk_address(first);
-    const std::size_t bytes = region_.chunk_bytes(first, count);
+    const CUdeviceptr to = region.chunk_address(first);
+    const std::size_t bytes = region.chunk_bytes(first, count);
     if (digests_[first] == 0) return check(cu_.cuMemsetD8Async(to, 0, bytes, stream_));
     if (device_)
       return check(cu_.cuMemcpyDtoDAsync(to, device_->address() + first * kChunkBytes, bytes, stream_));
     for (std::size_t i = first; i < first + count; ++i) {
-      check(cu_.cuMemcpyHtoDAsync(region_.chunk_address(i), host_[i].data(), host_[i].size(), stream_));
+      check(cu_.cuMemcpyHtoDAsync(region.chunk_address(i), host_[i].data(), host_[i].size(), stream_));
     }
   });
+}
+
+void RegionCopy::list(ObjectId id, std::vector<digest::ChunkDigest>& chunks) const {
+  for (std::uint32_t i = 0; i < digests_.size(); ++i) {
+    chunks.push_back({raw(id), i, static_cast<std::uint32_t>(bytes_of_chunks(bytes_, i)), digests_[i]});
+  }
+}
+
+bool RegionCopy::holds(const digest::ChunkDigest& chunk) const {
+  return chunk.index < digests_.size() && chunk.bytes == bytes_of_chunks(bytes_, chunk.index) &&
+         chunk.digest == digests_[chunk.index];
+}
+
+void RegionCopy::read(std::size_t index, std::byte* into, CUstream stream) const {
+  const std::size_t bytes = bytes_of_chunks(bytes_, index);
+  if (digests_[index] == 0) {
+    std::memset(into, 0, bytes);
+  } else if (device_) {
+    check(cu_.cuMemcpyDtoHAsync(into, device_->address() + index * kChunkBytes, bytes, stream));
+  } else {
+    std::memcpy(into, host_[index].data(), bytes);
+  }
 }
 
 }  // namespace dscuda::server

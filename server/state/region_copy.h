@@ -1,5 +1,5 @@
 // One region's part of a snapshot. It remembers each chunk's digest, so a chunk is copied only when
-// that differs, and a chunk of zeros is never stored.
+// that differs, and a chunk of zeros is never stored. It may outlive its region.
 #pragma once
 
 #include "server/state/region.h"
@@ -8,18 +8,24 @@ namespace dscuda::server {
 
 class RegionCopy {
  public:
-  using Digests = std::span<const DigestTask>;  // Of the region as it is now.
+  using Digests = std::span<const digest::ChunkDigest>;  // Of the region as it is now.
 
   // All zeros. Copies are enqueued on `stream`.
-  RegionCopy(const Driver& cu, CUstream stream, const Region& region);
+  RegionCopy(const Driver& cu, CUstream stream, std::size_t bytes);
 
   bool on_device() const { return device_.has_value(); }
   void move_to_host();
 
   // After a failure the copy is useless.
-  void save(Digests now);
+  void save(const Region& region, Digests now);
   bool matches(Digests now) const;
-  void restore(Digests now) const;
+  void restore(const Region& region, Digests now) const;
+
+  void list(ObjectId id, std::vector<digest::ChunkDigest>& chunks) const;
+  bool holds(const digest::ChunkDigest& chunk) const;
+
+  // The bytes are there once `stream` has come this far.
+  void read(std::size_t index, std::byte* into, CUstream stream) const;
 
  private:
   template <class Action>
@@ -29,7 +35,7 @@ class RegionCopy {
 
   const Driver& cu_;
   CUstream stream_;
-  const Region& region_;
+  std::size_t bytes_;
   std::vector<std::uint64_t> digests_;
   // Neither is there until there is something to store.
   std::optional<DeviceBuffer> device_;

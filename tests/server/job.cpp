@@ -12,12 +12,6 @@ namespace {
 using protocol::Carriage;
 using protocol::carriage_for;
 
-std::function<Lane(unsigned)> lanes_of(const TestDaemon& daemon, unsigned gpu) {
-  const std::shared_ptr<JobTicket> ticket =
-      admit_job({.host = "127.0.0.1", .port = daemon.port(), .gpu = gpu}, JobIdentity::of_this_process());
-  return [ticket](unsigned index) { return ticket->open_lane(index); };
-}
-
 void set(wire::Range::Builder range, std::uint64_t address, std::uint64_t bytes) {
   range.setAddress(address);
   range.setBytes(bytes);
@@ -50,12 +44,34 @@ Data sample_image(const std::string& name) {
   return {bytes.begin(), bytes.end()};
 }
 
+Regions read_regions(peer::StateSource& source, peer::View view,
+                     std::span<const digest::ChunkDigest> chunks) {
+  Regions regions;
+  for (const auto& chunk : chunks)
+    regions[chunk.region].resize(chunk.index * digest::kChunkBytes + chunk.bytes);
+  source.read(view, chunks, [&](unsigned worker, std::span<const digest::ChunkDigest> some, Bytes bytes) {
+    EXPECT_LT(worker, source.workers());
+    for (const auto& chunk : some) {
+      std::copy_n(bytes.begin(), chunk.bytes, &regions.at(chunk.region)[chunk.index * digest::kChunkBytes]);
+      bytes = bytes.subspan(chunk.bytes);
+    }
+  });
+  return regions;
+}
+
 const Data& Result::value() const {
   if (status != CUDA_SUCCESS) throw CudaError(status, "status " + std::to_string(status) + " " + message);
   return data;
 }
 
-Job::Job(const TestDaemon& daemon, unsigned gpu) : Job(lanes_of(daemon, gpu)) {}
+Job::Job(const TestDaemon& daemon, unsigned gpu)
+    : Job(admit_job({.host = "127.0.0.1", .port = daemon.port(), .gpu = gpu},
+                    JobIdentity::of_this_process())) {}
+
+Job::Job(const std::shared_ptr<JobTicket>& ticket)
+    : Job([ticket](unsigned index) { return ticket->open_lane(index); }) {
+  ticket_ = ticket;
+}
 
 Job::Job(const std::function<Lane(unsigned)>& open_lane)
     : main_(open_lane(protocol::kMainLane)),
@@ -110,8 +126,11 @@ Result Job::ask(const Fill& fill, Bytes data) {
   }
 }
 
-void Job::track(unsigned replica) {
-  ask([&](Command command) { command.initTrack().setReplica(replica); }).value();
+void Job::track(unsigned replica, bool light) {
+  ask([&](Command command) {
+    command.initTrack().setReplica(replica);
+    command.getTrack().setLight(light);
+  }).value();
 }
 
 void Job::release(std::uint64_t id) {
@@ -129,6 +148,13 @@ Result Job::map(std::uint64_t id, std::uint64_t address, std::size_t bytes, std:
     mapping.setMemory(memory);
     set(mapping.initRange(), address, bytes);
   });
+}
+
+void Job::create_memory(std::uint64_t id, std::size_t bytes) {
+  ask([&](Command command) {
+    command.initCreateMemory().setId(id);
+    command.getCreateMemory().setBytes(bytes);
+  }).value();
 }
 
 void Job::add_mirror(std::uint64_t id, std::uint64_t address, std::size_t bytes) {

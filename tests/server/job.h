@@ -4,8 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <map>
 
 #include "common/calls/call.h"
+#include "common/peer/state_source.h"
 #include "common/protocol/addresses.h"
 #include "common/protocol/box.h"
 #include "common/protocol/message.h"
@@ -23,6 +25,10 @@ constexpr std::size_t kPage = protocol::kPageBytes;
 
 Data random_data(std::size_t size, unsigned seed);
 Data sample_image(const std::string& name = "sample");
+
+// The chunks' bytes, each at its place in its region.
+using Regions = std::map<std::uint64_t, Data>;
+Regions read_regions(peer::StateSource& source, peer::View view, std::span<const digest::ChunkDigest> chunks);
 
 struct Result {
   CUresult status = CUDA_SUCCESS;
@@ -53,6 +59,7 @@ class Job {
   Result ask(const Fill& fill, Bytes data = {});
   void post(const Fill& fill, Bytes data = {});  // Wants no reply.
   Lane& main_lane() { return main_; }
+  PeerAccess peer_access() const { return ticket_->peer_access(); }  // Of a daemon's job.
 
   template <class Call>
   Result call(std::initializer_list<Bytes> arguments) {
@@ -64,10 +71,11 @@ class Job {
     });
   }
 
-  void track(unsigned replica = 0);
+  void track(unsigned replica = 0, bool light = false);
   void release(std::uint64_t id);
   Result synchronize();
   Result map(std::uint64_t id, std::uint64_t address, std::size_t bytes, std::uint64_t memory = 0);
+  void create_memory(std::uint64_t id, std::size_t bytes);
   void add_mirror(std::uint64_t id, std::uint64_t address, std::size_t bytes);
   Result collect(bool digest_only = false);
 
@@ -91,8 +99,11 @@ class Job {
   std::string complaints;
 
  private:
+  explicit Job(const std::shared_ptr<JobTicket>& ticket);
+
   void send(const Fill& fill, Bytes data, bool reply_wanted);
 
+  std::shared_ptr<JobTicket> ticket_;
   Lane main_;
   Lane pulse_;
   protocol::Stripes up_;

@@ -1,5 +1,6 @@
-// Snapshots when device memory is short. These run the server's parts in this process, where a test can
-// take the device's memory without writing to it.
+// Snapshots and peers when device memory is short. These run the server's parts in this process, where a test
+// can take the device's memory without writing to it.
+#include <future>
 #include <thread>
 
 #include "server/executor.h"
@@ -13,6 +14,9 @@ using namespace server;
 
 class Snapshots : public testing::Test {
  protected:
+  // A server leaves its window of addresses for the end of its process to free.
+  ~Snapshots() override { cu.cuMemAddressFree(kBase, protocol::kWindowBytes); }
+
   std::size_t free_bytes() const {
     std::size_t free = 0;
     std::size_t total = 0;
@@ -56,16 +60,17 @@ TEST_F(Snapshots, TheKernelsForWholeRegionsAgreeWithTheCpu) {
 }
 
 TEST_F(Snapshots, OnAFullDeviceTheyAreKeptOnTheHost) {
-  SystemKernels kernels(backend, backend.emulated());
-  JobState state(cu, kernels);
+  WarmKernels kernels(backend);
+  JobState state(backend, kernels);
+  state.start(Tracking::full);
   const Data data = random_data(kMiB + 77, 2);
   const DeviceBuffer buffer(cu, data.size());
   const DeviceBuffer rest(cu, free_bytes() - 128 * kMiB);
-  state.add(ObjectId{1}, std::make_unique<Region>(buffer.address(), data.size()));
+  state.add(ObjectId{1}, track_buffer(buffer, data.size()));
   for (const Data& contents : {random_data(data.size(), 3), Data(data.size()), data}) {
     write(buffer.address(), contents);
     state.save(0);
-    EXPECT_FALSE(state.move_snapshots_to_host());
+    EXPECT_FALSE(state.make_room().made);
     write(buffer.address(), random_data(data.size(), 4));
     state.restore(0);
     EXPECT_TRUE(read(buffer.address(), data.size()) == contents);
@@ -81,9 +86,10 @@ class LocalServer {
     thread_ = std::jthread([this, &backend] {
       backend.make_current();
       Executor executor(backend);
+      started_.set_value(&executor);
       const UniqueFd output(dup(STDOUT_FILENO));
-      Connection connection(std::move(lanes_[0].first),
-                            [this](unsigned i) { return std::move(lanes_[i].first); });
+      server::Connection connection(std::move(lanes_[0].first),
+                                    [this](unsigned i) { return std::move(lanes_[i].first); });
       dup2(output.get(), STDOUT_FILENO);  // The test's own output is not the device's.
       EXPECT_TRUE(
           fails([&] { executor.serve(connection, ModuleCache({}, 0)); }, ErrorKind::disconnected, ""));
@@ -92,7 +98,15 @@ class LocalServer {
 
   Lane take_lane(unsigned index) { return std::move(lanes_[index].second); }
 
+  Lane connect_peer() {
+    auto [near, far] = make_lane_pair(false);
+    executor_.get()->add_peer(std::move(far));
+    return std::move(near);
+  }
+
  private:
+  std::promise<Executor*> started_;
+  const std::shared_future<Executor*> executor_ = started_.get_future();
   std::vector<std::pair<Lane, Lane>> lanes_;
   std::jthread thread_;
 };
@@ -114,6 +128,45 @@ TEST_F(Snapshots, TheyMakeWayForTheJobsOwnMemory) {
   job.restore().value();
   EXPECT_TRUE(job.download(kBase, {kMiB}).value() == data);
   EXPECT_TRUE(job.download(kBase + kMiB, {kMiB}).value() == Data(kMiB));
+}
+
+TEST_F(Snapshots, APeerReadsThoseOfReleasedRegionsAfterTheyHaveMadeWay) {
+  LocalServer server(backend);
+  Job job([&](unsigned index) { return server.take_lane(index); });
+  peer::StateSource source([&] { return server.connect_peer(); });
+  constexpr std::size_t kBytes = 32 * kMiB;
+  Data data = random_data(kMiB, 7);
+  job.track();
+  job.map(1, kBase, kBytes).value();
+  job.upload(kBase, data).value();
+  job.save().value();
+  job.release(1);
+  const auto chunks = source.survey(peer::View::snapshot).chunks;
+  const DeviceBuffer rest(cu, free_bytes() - kBytes / 2);
+
+  EXPECT_EQ(job.map(2, kBase, kBytes).status, CUDA_SUCCESS);
+  data.resize(kBytes);
+  EXPECT_TRUE(read_regions(source, peer::View::snapshot, chunks).at(1) == data);
+}
+
+TEST_F(Snapshots, ALightJobsShadowsComeWhenAskedForAndMakeWay) {
+  LocalServer server(backend);
+  Job job([&](unsigned index) { return server.take_lane(index); });
+  peer::StateSource source([&] { return server.connect_peer(); });
+  constexpr std::size_t kBytes = 32 * kMiB;
+  const CUDA_ARRAY3D_DESCRIPTOR shape{4096, 2048, 0, CU_AD_FORMAT_FLOAT, 1, 0};
+  job.track(0, true);
+  const std::size_t before = free_bytes();
+  job.call<calls::cuArray3DCreate>({bytes_of(1ULL), bytes_of(shape)}).value();
+  EXPECT_LT(before - free_bytes(), 2 * kBytes);
+
+  job.digest();
+  const auto chunks = source.survey(peer::View::live).chunks;
+  const DeviceBuffer rest(cu, free_bytes() - kBytes / 2);
+  EXPECT_EQ(job.map(2, kBase, 2 * kBytes).status, CUDA_SUCCESS);
+  EXPECT_TRUE(fails([&] { source.survey(peer::View::live); }, ErrorKind::failed, "too little free memory"));
+  job.release(2);
+  EXPECT_EQ(source.survey(peer::View::live).chunks, chunks);
 }
 
 }  // namespace

@@ -107,11 +107,7 @@ TEST_F(State, AnEmptySlotIsAnError) {
 TEST_F(State, CreatedMemoryCountsWhileUnmappedAndWhileOnlyMapped) {
   const std::uint64_t at = kBase + 8 * kPage;
   const Data data = random_data(1000, 6);
-  job.ask([](Command command) {
-       command.initCreateMemory().setId(2);
-       command.getCreateMemory().setBytes(kPage);
-     })
-      .value();
+  job.create_memory(2, kPage);
   job.map(3, at, kPage, 2).value();
   job.upload(at, data).value();
   const std::uint64_t full = job.digest();
