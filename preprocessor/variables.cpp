@@ -12,11 +12,17 @@ namespace dscuda {
 namespace {
 
 constexpr unsigned kCudaObjectSymbol = 13;  // Takes the place of STT_OBJECT in relocatable code.
+constexpr unsigned kCallGraphSection = SHT_LOPROC + 1;
+constexpr unsigned kKernelFlag = 0x10;  // In a symbol's st_other.
+
+// In .nv.callgraph, a pair (0, marker) starts each list of pairs. Those of this list start with a function
+// whose address is taken.
+constexpr std::int32_t kAddressTakenMarker = -2;
 
 bool is_compiler_constant(std::string_view name) {
   constexpr std::string_view kPrefixes[] = {"__unnamed_", "__cudart_", "__const_$", "__const$", "__ocg_const",
                                             "_ZTV",       "_ZTT",      "_ZTC",      "_ZTI",     "_ZTS"};
-  return name.find("$str") != std::string_view::npos ||
+  return name.find("$str") != std::string_view::npos || name.find(".const_opt.") != std::string_view::npos ||
          std::any_of(std::begin(kPrefixes), std::end(kPrefixes),
                      [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
@@ -26,28 +32,74 @@ bool is_heap_function(std::string_view name) {
 }
 
 void add(ModuleVariables& variables, std::string_view name, bool writable, bool local) {
-  if (is_compiler_constant(name)) return;
+  if (name.starts_with("_ZTV")) variables.class_tables.emplace(name);
+  if (is_compiler_constant(name)) {
+    variables.literals.emplace(name);
+    return;
+  }
   const auto [entry, fresh] = variables.by_name.try_emplace(std::string(name));
   entry->second.writable |= writable;
   entry->second.ambiguous |= local && !fresh;
 }
 
-void add_declared(const ptx::Variable& variable, ModuleVariables& variables) {
-  const bool global = variable.space == ptx::StateSpace::global;
-  const bool opaque = variable.type.ends_with("ref");  // texref, surfref, samplerref
-  if ((global || variable.space == ptx::StateSpace::constant) && !opaque &&
-      variable.linkage != ptx::Linkage::external) {
-    add(variables, variable.name, global, variable.linkage == ptx::Linkage::internal);
-  }
+void add_pointer(ModuleVariables& variables, std::string_view name) {
+  if (!is_compiler_constant(name)) variables.pointers.emplace(name);
 }
 
-void add_declared(const ptx::Block& block, ModuleVariables& variables) {
-  for (const ptx::Statement& statement : block.statements) {
-    if (const auto* variable = std::get_if<ptx::Variable>(&statement.node))
-      add_declared(*variable, variables);
-    if (const auto* inner = std::get_if<ptx::Block>(&statement.node)) add_declared(*inner, variables);
+class PtxUnit {
+ public:
+  PtxUnit(std::string_view text, ModuleVariables& variables)
+      : module_(ptx::parse(text)), variables_(variables) {}
+
+  void add_variables() {
+    for (const auto& item : module_.items) {
+      const auto* function = std::get_if<ptx::Function>(&item);
+      if (function && !function->is_kernel) functions_.insert(function->name);
+    }
+    for (const auto& item : module_.items) {
+      if (const auto* variable = std::get_if<ptx::Variable>(&item)) visit(*variable);
+      if (const auto* function = std::get_if<ptx::Function>(&item)) {
+        if (function->body) visit(*function->body);
+        variables_.uses_heap |=
+            function->linkage == ptx::Linkage::external && is_heap_function(function->name);
+      }
+    }
   }
-}
+
+ private:
+  // Whether it names anything.
+  bool visit(const ptx::Operand& operand) {
+    if (functions_.contains(operand.name)) variables_.indirect_callees.insert(operand.name);
+    bool names = !operand.name.empty();
+    for (const ptx::Operand& item : operand.items) names |= visit(item);
+    return names;
+  }
+
+  void visit(const ptx::Variable& variable) {
+    const bool global = variable.space == ptx::StateSpace::global;
+    const bool opaque = variable.type.ends_with("ref");  // texref, surfref, samplerref
+    if ((global || variable.space == ptx::StateSpace::constant) && !opaque &&
+        variable.linkage != ptx::Linkage::external) {
+      add(variables_, variable.name, global, variable.linkage == ptx::Linkage::internal);
+      if (variable.initializer && visit(*variable.initializer)) add_pointer(variables_, variable.name);
+    }
+  }
+
+  void visit(const ptx::Block& block) {
+    for (const ptx::Statement& statement : block.statements) {
+      if (const auto* variable = std::get_if<ptx::Variable>(&statement.node)) visit(*variable);
+      if (const auto* inner = std::get_if<ptx::Block>(&statement.node)) visit(*inner);
+      const auto* instruction = std::get_if<ptx::Instruction>(&statement.node);
+      if (instruction && instruction->opcode == "mov") {  // No other can take a function's address.
+        for (const ptx::Operand& operand : instruction->operands) visit(operand);
+      }
+    }
+  }
+
+  ptx::Module module_;
+  ModuleVariables& variables_;
+  std::set<std::string_view> functions_;
+};
 
 class Cubin {
  public:
@@ -56,12 +108,20 @@ class Cubin {
     names_ = contents(section(header_.e_shstrndx == SHN_XINDEX ? section(0).sh_link : header_.e_shstrndx));
   }
 
-  void add_variables(ModuleVariables& variables) const {
+  void add_variables(ModuleVariables& variables) {
     const std::uint64_t count = header_.e_shnum != 0 ? header_.e_shnum : section(0).sh_size;
+    std::uint64_t table = 0;
+    while (table < count && section(table).sh_type != SHT_SYMTAB) ++table;
+    if (table == count) reject();
+    symbols_ = contents(section(table));
+    strings_ = contents(section(section(table).sh_link));
+    add_symbols(variables);
     for (std::uint64_t i = 0; i < count; ++i) {
-      if (section(i).sh_type == SHT_SYMTAB) return add_symbols(section(i), variables);
+      const Elf64_Shdr each = section(i);
+      if (each.sh_type == SHT_REL) add_relocations<Elf64_Rel>(each, variables);
+      if (each.sh_type == SHT_RELA) add_relocations<Elf64_Rela>(each, variables);
+      if (each.sh_type == kCallGraphSection) add_call_graph(each, variables);
     }
-    reject();
   }
 
  private:
@@ -93,12 +153,10 @@ class Cubin {
 
   std::string_view contents(const Elf64_Shdr& of) const { return part(file_, of.sh_offset, of.sh_size); }
 
-  void add_symbols(const Elf64_Shdr& table, ModuleVariables& variables) const {
-    const std::string_view symbols = contents(table);
-    const std::string_view strings = contents(section(table.sh_link));
-    for (std::size_t i = 0; i < symbols.size() / sizeof(Elf64_Sym); ++i) {
-      const auto symbol = read<Elf64_Sym>(symbols, i);
-      const std::string_view name = text_at(strings, symbol.st_name);
+  void add_symbols(ModuleVariables& variables) {
+    for (std::size_t i = 0; i < symbols_.size() / sizeof(Elf64_Sym); ++i) {
+      const auto symbol = read<Elf64_Sym>(symbols_, i);
+      const std::string_view name = text_at(strings_, symbol.st_name);
       const unsigned type = ELF64_ST_TYPE(symbol.st_info);
       if (symbol.st_shndx == SHN_UNDEF) {
         variables.uses_heap |= is_heap_function(name);
@@ -111,7 +169,37 @@ class Cubin {
         // Bank 0 holds a kernel's parameters.
         if (writable || (home.starts_with(".nv.constant") && !home.starts_with(".nv.constant0"))) {
           add(variables, name, writable, ELF64_ST_BIND(symbol.st_info) == STB_LOCAL);
+          // The other banks hold the compiler's own tables, of jumps and of the addresses that code uses.
+          if (writable || home == ".nv.constant3") by_place_[{symbol.st_shndx, symbol.st_value}] = symbol;
         }
+      }
+    }
+  }
+
+  template <class Relocation>
+  void add_relocations(const Elf64_Shdr& table, ModuleVariables& variables) const {
+    const std::string_view relocations = contents(table);
+    for (std::size_t i = 0; i < relocations.size() / sizeof(Relocation); ++i) {
+      const std::uint64_t offset = read<Relocation>(relocations, i).r_offset;
+      const auto after = by_place_.upper_bound({table.sh_info, offset});
+      if (after == by_place_.begin()) continue;
+      const Elf64_Sym& holder = std::prev(after)->second;
+      if (holder.st_shndx == table.sh_info && offset - holder.st_value < holder.st_size) {
+        add_pointer(variables, text_at(strings_, holder.st_name));
+      }
+    }
+  }
+
+  void add_call_graph(const Elf64_Shdr& graph, ModuleVariables& variables) const {
+    const std::string_view pairs = contents(graph);
+    std::int32_t marker = 0;
+    for (std::size_t i = 0; i + 1 < pairs.size() / sizeof marker; i += 2) {
+      if (const auto index = read<std::uint32_t>(pairs, i); index == 0) {
+        marker = read<std::int32_t>(pairs, i + 1);
+      } else if (marker == kAddressTakenMarker) {
+        const auto function = read<Elf64_Sym>(symbols_, index);
+        if ((function.st_other & kKernelFlag) != 0) continue;
+        variables.indirect_callees.emplace(text_at(strings_, function.st_name));
       }
     }
   }
@@ -119,6 +207,10 @@ class Cubin {
   std::string_view file_;
   Elf64_Ehdr header_;
   std::string_view names_;
+  std::string_view symbols_;
+  std::string_view strings_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Elf64_Sym>
+      by_place_;  // Variables, by section and offset.
 };
 
 // Machine code of the target's own family, else the newest PTX that it can compile, else the oldest.
@@ -143,17 +235,22 @@ ModuleVariables list_plain(std::string_view image) {
   return variables;
 }
 
+// The driver would not read this PTX, so a fault in it is none of the module's.
+std::set<std::string> indirect_callees_in(const fat_binary::Entry& ptx) {
+  try {
+    const std::string text = fat_binary::extract(ptx);
+    const bool calls_indirectly =
+        text.find(".callprototype") != std::string::npos;  // Spares most the parsing.
+    return calls_indirectly ? list_plain(text).indirect_callees : std::set<std::string>{};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 void add_ptx_variables(std::string_view text, ModuleVariables& variables) {
-  const ptx::Module module = ptx::parse(text);
-  for (const auto& item : module.items) {
-    if (const auto* variable = std::get_if<ptx::Variable>(&item)) add_declared(*variable, variables);
-    if (const auto* function = std::get_if<ptx::Function>(&item)) {
-      if (function->body) add_declared(*function->body, variables);
-      variables.uses_heap |= function->linkage == ptx::Linkage::external && is_heap_function(function->name);
-    }
-  }
+  PtxUnit(text, variables).add_variables();
 }
 
 ModuleVariables list_variables(Bytes image, LoadTarget target) {
@@ -167,12 +264,21 @@ ModuleVariables list_variables(Bytes image, LoadTarget target) {
 
   // Images such as sm_90 and sm_90a tie, and the driver may have taken either.
   ModuleVariables all;
+  const fat_binary::Entry* ptx = nullptr;
   for (const fat_binary::Entry& entry : entries) {
+    if (entry.kind == fat_binary::ImageKind::ptx &&
+        (!ptx || preference(entry, target) > preference(*ptx, target)))
+      ptx = &entry;
     if (preference(entry, target) != best) continue;
     ModuleVariables some = list_plain(fat_binary::extract(entry));
     all.by_name.merge(some.by_name);
+    all.literals.merge(some.literals);
     all.uses_heap |= some.uses_heap;
+    all.pointers.merge(some.pointers);
+    all.class_tables.merge(some.class_tables);
+    all.indirect_callees.merge(some.indirect_callees);
   }
+  if (ptx && preference(*ptx, target) != best) all.indirect_callees.merge(indirect_callees_in(*ptx));
   return all;
 }
 

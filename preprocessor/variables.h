@@ -1,9 +1,10 @@
-// Lists a module's variables, which the driver has no call for.
+// Lists a module's variables, which the driver has no call for, and the addresses that its code keeps.
 //
 // An image may come from the network, so every offset in it is checked. Faults are thrown as Error.
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "common/base/bytes.h"
@@ -19,7 +20,12 @@ struct ModuleVariables {
   // Less the literals and tables that the compiler makes: nothing writes them, and they differ
   // between architectures.
   std::map<std::string, Variable> by_name;
+  std::set<std::string> literals;  // Those.
   bool uses_heap = false;
+
+  std::set<std::string> pointers;          // Variables whose initial value holds an address.
+  std::set<std::string> class_tables;      // Objects with virtual functions or bases point to these.
+  std::set<std::string> indirect_callees;  // Device functions whose address is taken.
 };
 
 struct LoadTarget {
@@ -27,7 +33,8 @@ struct LoadTarget {
   bool runs_machine_code;
 };
 
-// `image` is PTX, a cubin or a fat binary. Of a fat binary, only what `target` would load is read.
+// `image` is PTX, a cubin or a fat binary. Of a fat binary, what `target` would load is read. Machine
+// code for a whole program does not show its function pointers, so they are taken from any PTX beside it.
 ModuleVariables list_variables(Bytes image, LoadTarget target);
 
 // For PTX that was linked from several texts.

@@ -37,8 +37,4 @@ class Views {
   std::array<std::map<std::uint64_t, View>, 2> fillers_;
 };
 
-// Superseded by Views.
-std::uint64_t create_view(const Driver& cu, Objects& objects, const Memory& memory,
-                          wire::CreateView::Reader command);
-
 }  // namespace dscuda::server

@@ -85,7 +85,8 @@ extern "C" __global__ void find_word(DigestTask* tasks, Interval hull, const Int
   const uint64_t end = bytes / 8, step = blockDim.x;
   uint64_t found = 0;
   const auto look = [&](uint64_t word) {
-    if (word - hull.first <= hull.last - hull.first && found == 0) found = interval_of(word, intervals, count);
+    if (word - hull.first <= hull.last - hull.first && found == 0)
+      found = interval_of(word, intervals, count);
   };
   uint64_t i = threadIdx.x;
   for (; i + 3 * step < end; i += 4 * step) {

@@ -1,5 +1,6 @@
 #include "server/state/module_state.h"
 
+#include <cxxabi.h>
 #include <fmt/core.h>
 
 #include "common/base/error.h"
@@ -22,28 +23,62 @@ ModuleVariables variables_in(const Backend& backend, Bytes image) {
   return list_variables(image, {architecture, !backend.emulated()});
 }
 
+// As the program's source has it.
+std::string readable(const std::string& symbol) {
+  constexpr std::size_t kLongest = 200;
+  const bool mangled = symbol.starts_with("_Z") && symbol.size() <= kLongest;
+  const std::unique_ptr<char, decltype(&std::free)> name(
+      mangled ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
+  return printable(name ? name.get() : symbol, kLongest);
+}
+
+std::string obstacle_of(const ModuleVariables& listed, const std::string& hidden) {
+  if (!hidden.empty()) return "the program uses " + hidden;
+  if (!listed.class_tables.empty()) {
+    return fmt::format("device code uses virtual functions ({})", readable(*listed.class_tables.begin()));
+  }
+  if (!listed.pointers.empty()) {
+    return fmt::format("the variable {} is initialized with an address", readable(*listed.pointers.begin()));
+  }
+  if (!listed.indirect_callees.empty()) {
+    return "device code takes the address of the function " + readable(*listed.indirect_callees.begin());
+  }
+  return {};
+}
+
 }  // namespace
 
 ModuleState inspect_module(const Backend& backend, CUmodule module, Bytes image) {
+  ModuleState state;
   ModuleVariables listed;
   try {
     listed = variables_in(backend, image);
   } catch (const Error& error) {
-    return {{}, fmt::format("variables that cannot be listed ({})", printable(error.what()))};
+    state.hidden = fmt::format("variables that cannot be listed ({})", printable(error.what()));
   }
-  ModuleState state;
+  const auto find = [&](const std::string& name, Variable& variable) {
+    return backend.driver().cuModuleGetGlobal(&variable.address, &variable.bytes, module, name.c_str());
+  };
   for (const auto& [name, traits] : listed.by_name) {
     Variable variable{};
-    const CUresult status =
-        backend.driver().cuModuleGetGlobal(&variable.address, &variable.bytes, module, name.c_str());
+    const CUresult status = find(name, variable);
     if (status != CUDA_ERROR_NOT_FOUND && status != CUDA_ERROR_INVALID_VALUE) check(status);
-    if (status == CUDA_SUCCESS && variable.bytes > 0) state.variables.push_back(variable);
+    if (status == CUDA_SUCCESS && variable.bytes > 0) {
+      state.variables.push_back(variable);
+      state.landmarks.push_back({"the variable " + readable(name), variable, true});
+    }
     if (traits.writable && (status != CUDA_SUCCESS || traits.ambiguous)) {
       state.hidden = fmt::format("the variable {}, which the driver cannot find", printable(name, 200));
     }
   }
+  for (const std::string& name : listed.literals) {
+    if (Variable literal{}; find(name, literal) == CUDA_SUCCESS && literal.bytes > 0) {
+      state.landmarks.push_back(
+          {fmt::format("a literal in device code ({})", readable(name)), literal, false});
+    }
+  }
   if (listed.uses_heap) state.hidden = "the in-kernel heap";
-  if (!state.hidden.empty()) state.obstacle = "the program uses " + state.hidden;
+  state.obstacle = obstacle_of(listed, state.hidden);
   return state;
 }
 

@@ -18,8 +18,7 @@ struct ModuleState {
   std::vector<Variable> variables;  // By name.
   std::string hidden;               // ModuleInfo.hiddenState.
 
-  // For Obstacles.
-  std::string obstacle;
+  std::string obstacle;             // LooseState.obstacle, as far as the code alone shows it.
   std::vector<Landmark> landmarks;  // Whatever another server would have at another address.
 };
 

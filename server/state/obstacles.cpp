@@ -2,34 +2,12 @@
 
 namespace dscuda::server {
 
-void Obstacles::add(ObjectId module, const ModuleState& state) {
-  const std::lock_guard lock(mutex_);
-  modules_[module] = state;
-}
-
-void Obstacles::release(ObjectId id) {
-  const std::lock_guard lock(mutex_);
-  modules_.erase(id);
-}
-
-std::string Obstacles::in_code() const {
-  const std::lock_guard lock(mutex_);
-  for (const auto& [id, module] : modules_) {
-    if (!module.obstacle.empty()) return module.obstacle;
-  }
-  return {};
-}
-
 std::string Obstacles::find(std::span<const Variable> memory, const Objects& objects,
                             SystemKernels& kernels) const {
-  if (std::string obstacle = in_code(); !obstacle.empty()) return obstacle;
-
   std::vector<ModuleState::Landmark> landmarks;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [id, module] : modules_) {
-      landmarks.insert(landmarks.end(), module.landmarks.begin(), module.landmarks.end());
-    }
+  for (const auto& [id, module] : modules_) {
+    if (!module->obstacle.empty()) return module->obstacle;
+    landmarks.insert(landmarks.end(), module->landmarks.begin(), module->landmarks.end());
   }
   for (const ObjectId id : objects.ids_of(Kind::view)) {
     const CUtexObject handle = *objects.get<CUtexObject*>(id, Kind::view);

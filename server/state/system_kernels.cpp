@@ -25,7 +25,8 @@ std::uint64_t find_in_place(const DigestTask& task, Interval hull, std::span<con
   for (const std::uint64_t word :
        std::span(reinterpret_cast<const std::uint64_t*>(task.address), task.bytes / 8)) {
     if (word - hull.first > hull.last - hull.first) continue;
-    if (const auto found = system_kernels::interval_of(word, intervals.data(), intervals.size())) return found;
+    if (const auto found = system_kernels::interval_of(word, intervals.data(), intervals.size()))
+      return found;
   }
   return 0;
 }

@@ -1,10 +1,15 @@
 include(fat_binary.cmake)
 
-add_executable(preprocessor_test fat_binary_test.cpp parser_test.cpp)
+add_executable(preprocessor_test fat_binary_test.cpp parser_test.cpp variables_test.cpp)
 target_link_libraries(preprocessor_test PRIVATE dscuda_preprocessor dscuda_test_support GTest::gtest_main)
 set_target_properties(preprocessor_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 foreach(mode none speed size)
   dscuda_test_fat_binary(preprocessor_test preprocessor/${mode} sample.cu --compress-mode=${mode}
                          -gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_90,code=compute_90)
+endforeach()
+foreach(variant ORDINARY POINTER TABLE VIRTUAL STORED)
+  dscuda_test_fat_binary(preprocessor_test preprocessor/${variant}_whole addresses.cu -D${variant} -arch=sm_90)
+  dscuda_test_fat_binary(preprocessor_test preprocessor/${variant}_relocatable addresses.cu -D${variant}
+                         -rdc=true -gencode=arch=compute_90,code=sm_90)
 endforeach()
 gtest_discover_tests(preprocessor_test DISCOVERY_MODE PRE_TEST)

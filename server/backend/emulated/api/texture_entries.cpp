@@ -1,5 +1,6 @@
 // Arrays, texture objects and surface objects.
 #include <algorithm>
+#include <set>
 
 #include "server/backend/emulated/api/context.h"
 #include "server/backend/emulated/device/specification.h"
@@ -8,6 +9,14 @@ namespace dscuda::server::emulated {
 namespace {
 
 using Levels = std::vector<CUarray>;
+
+// Handles are as awkward to reproduce as a real driver's may be: textures and surfaces share a pool that
+// gives its lowest free number, and a mipmapped texture's is an address, which differs between processes.
+struct Numbers {
+  std::mutex mutex;
+  CUtexObject highest = 0;
+  std::set<CUtexObject> free;
+};
 
 Registry<CUmipmappedArray, Levels>& mipmaps() { return lasting<Registry<CUmipmappedArray, Levels>>(); }
 Textures& textures() { return context().textures; }
@@ -89,6 +98,20 @@ Texture texture_over(const CUDA_RESOURCE_DESC& resource) {
   return texture;
 }
 
+CUtexObject add_object(Texture texture, CUresourcetype type) {
+  const auto object = std::make_shared<const Texture>(std::move(texture));
+  auto handle = reinterpret_cast<CUtexObject>(object.get());
+  if (type != CU_RESOURCE_TYPE_MIPMAPPED_ARRAY) {
+    auto& numbers = lasting<Numbers>();
+    const std::lock_guard lock(numbers.mutex);
+    handle = numbers.free.empty() ? ++numbers.highest : numbers.free.extract(numbers.free.begin()).value();
+  }
+  const auto vacant = [&] { return !textures().objects.find(handle); };
+  if (!vacant()) context().queue.wait_until(vacant);
+  textures().objects.add_as(handle, object);
+  return handle;
+}
+
 void create_texture(CUtexObject* handle, const CUDA_RESOURCE_DESC* resource,
                     const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC* view) {
   require(handle && resource && sampling);
@@ -97,17 +120,21 @@ void create_texture(CUtexObject* handle, const CUDA_RESOURCE_DESC* resource,
   }
   Texture texture = texture_over(*resource);
   texture.sampling = *sampling;
-  *handle = textures().objects.add(std::make_shared<const Texture>(std::move(texture)));
+  *handle = add_object(std::move(texture), resource->resType);
 }
 
 void create_surface(CUsurfObject* handle, const CUDA_RESOURCE_DESC* resource) {
   require(handle && resource && resource->resType == CU_RESOURCE_TYPE_ARRAY);
-  *handle = textures().objects.add(std::make_shared<const Texture>(texture_over(*resource)));
+  *handle = add_object(texture_over(*resource), resource->resType);
 }
 
-// Kernels that are already queued may still use it.
+// Kernels that are already queued may still use it. Its number is free at once all the same, so that handles
+// do not depend on timing; the next to take it waits for them.
 void destroy_object(CUtexObject handle) {
   textures().objects.get(handle);
+  auto& numbers = lasting<Numbers>();
+  const std::lock_guard lock(numbers.mutex);
+  require(handle > numbers.highest || numbers.free.insert(handle).second, CUDA_ERROR_INVALID_HANDLE);
   context().queue.submit({nullptr, [handle] {
                             if (textures().objects.find(handle)) textures().objects.remove(handle);
                           }});

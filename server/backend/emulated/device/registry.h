@@ -21,14 +21,18 @@ class Registry {
  public:
   Handle add(std::shared_ptr<Object> object) {
     Handle handle;
-    const std::lock_guard lock(mutex_);
     if constexpr (std::is_pointer_v<Handle>) {
       handle = reinterpret_cast<Handle>(next_handle());
     } else {
-      handle = ++last_number_;  // Kernels see these, so like a driver's they depend on nothing else.
+      handle = next_handle();
     }
-    objects_.emplace(handle, std::move(object));
+    add_as(handle, std::move(object));
     return handle;
+  }
+
+  void add_as(Handle handle, std::shared_ptr<Object> object) {
+    const std::lock_guard lock(mutex_);
+    objects_.emplace(handle, std::move(object));
   }
 
   std::shared_ptr<Object> find(Handle handle) const {
@@ -52,7 +56,6 @@ class Registry {
 
  private:
   mutable std::mutex mutex_;
-  std::uint64_t last_number_ = 0;
   std::unordered_map<Handle, std::shared_ptr<Object>> objects_;
 };
 

@@ -53,7 +53,7 @@ struct Texture {
 class Textures {
  public:
   Registry<CUarray, Array> arrays;
-  Registry<CUtexObject, const Texture> objects;
+  Registry<CUtexObject, const Texture> objects;  // Under numbers that the API chooses.
 };
 
 }  // namespace dscuda::server::emulated
