@@ -171,7 +171,8 @@ std::optional<DaemonClient> DaemonClient::as_owner(const ServerName& server) {
 DaemonClient::DaemonClient(ServerName server, std::optional<Credentials> credentials)
     : server_(std::move(server)), credentials_(std::move(credentials)) {
   if (server_.is_auto()) {
-    throw unusable(server_, "it names no daemon. Write HOST[@PORT][:GPU]", ErrorKind::unimplemented);
+    throw unusable(server_, "it names no daemon. Write HOST[@PORT][:GPU], as in DSCUDA_SERVER",
+                   ErrorKind::unimplemented);
   }
   auto [address, connection] = connect_to(server_);
   const Greeting greeting = probe(server_, connection);

@@ -14,16 +14,7 @@
 # 0xFF: ZeroMQ (ZMTP 3), DEALER to ROUTER, under CURVE if the probe said so. The client sends one frame
 #   holding a Request, and gets one holding a Reply.
 #
-# "DSCUDA>\n": a lane of an admitted job. With H(purpose) the 32-byte BLAKE2b, keyed by the ticket's
-#   sessionKey, of the purpose's length (8 bytes), the purpose, the hello and the challenge:
-#     client: hello: the magic (8), lane index (8), ticket id (32), random bytes (32)
-#     daemon: challenge: random bytes (32)
-#     client: H("client proof")
-#     daemon: H("daemon proof"), or 32 zeros to refuse
-#   The socket then passes to the job's server, and carries frames of up to 4 MiB: a length (4), a tag
-#   (16, only if encrypted) and the payload. The keys are H("to server") and H("to client"); the nonce
-#   is the frame's number, from 0; the length is the associated data. Once a key has carried 4 GiB,
-#   each frame counting 32 bytes extra, it is replaced by its BLAKE2b for the purpose "next lane key".
+# "DSCUDA>\n": a lane of an admitted job, which common/transport/lane_handshake.h specifies.
 #
 # The owner's socket is a Unix stream socket with the abstract name "dscudad/ADDRESS@PORT", after the TCP
 # port. It serves the daemon's Unix user and root, without a key. The client writes one Request and shuts

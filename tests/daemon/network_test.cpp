@@ -65,6 +65,11 @@ TEST_F(Network, OnlyADaemonWithCredentialsListensBeyondLoopback) {
   Lane lane = admit_job({kOutsideAddress}, {"job"})->open_lane(0);
   EXPECT_TRUE(echoes(lane));
   EXPECT_EQ(ctl({"doctor"}, {{"DSCUDA_SERVER", std::nullopt}}).status, 0);
+
+  // Its owner needs no key, and means this machine whatever servers their programs use.
+  const Environment donor{{"DSCUDA_SERVER", "192.0.2.9"}, {"XDG_CONFIG_HOME", dir / "empty"}};
+  EXPECT_TRUE(contains(ctl({"drain", "--force", "--timeout", "0"}, donor).out, "localhost is drained"));
+  EXPECT_TRUE(is_cut(lane));
 }
 
 TEST_F(Network, AnOpenDaemonKnowsItsUserOverIpv6) {

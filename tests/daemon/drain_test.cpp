@@ -1,0 +1,169 @@
+// Draining a node, by request and before an exit, and who may ask for what.
+#include <pwd.h>
+
+#include <csignal>
+
+#include "tests/daemon/pool_fixture.h"
+
+namespace dscuda::test {
+namespace {
+
+using Draining = PoolFixture;
+
+TEST_F(Draining, MovesJobsAndAdmitsNoneUntilResumed) {
+  start_pool();
+  MockClient job(*daemon);
+  EXPECT_TRUE(ends_with(begin({"drain"}).wait(), 2, "several nodes"));
+  Subprocess ctl = begin({"drain", daemon->server()});
+  const ReceivedOrder order = job.next_order();
+  EXPECT_EQ(order.hints, std::vector{other->server()});
+  EXPECT_TRUE(fails([&] { open_job(); }, ErrorKind::overloaded, "draining"));
+  EXPECT_EQ(listing("nodes")[0]["state"], "draining");
+  job.report(order.id, Phase::FAILED, "not yet");
+  job.leave_for(other->server());
+  EXPECT_TRUE(ends_with(ctl.wait(), 0, "moved to " + other->server()));
+  EXPECT_EQ(listing("nodes")[0]["state"], "drained");
+  EXPECT_EQ(begin({"resume", daemon->server()}).wait().status, 0);
+  Lane lane = open_job();
+  EXPECT_TRUE(echoes(lane));
+}
+
+TEST_F(Draining, NamesWhatCannotMoveAndForceEndsIt) {
+  start_pool();
+  MockClient job(*daemon);
+  Subprocess gentle = begin({"drain", daemon->server()});
+  job.refuse(3, "it uses the heap");
+  EXPECT_TRUE(ends_with(gentle.wait(), 5, "stuck: it uses the heap"));
+  EXPECT_TRUE(echoes(job.commands));
+
+  Subprocess forced = begin({"drain", daemon->server(), "--force", "--json"});
+  ASSERT_TRUE(logs("with force"));
+  EXPECT_THROW(job.refuse(100, "it uses the heap"), Error);
+  const Outcome outcome = forced.wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(nlohmann::json::parse(outcome.out)["jobs"][0]["state"], "ended");
+  EXPECT_TRUE(is_cut(job.commands));
+}
+
+TEST_F(Draining, ForceDoesNotWaitForeverForAJobThatStalls) {
+  start();
+  MockClient job(*daemon);
+  EXPECT_TRUE(ends_with(ctl({"drain", "--no-wait"}), 0, "is draining"));
+  job.report(job.next_order().id, Phase::WAITING_FOR_KERNELS, "elsewhere");
+  EXPECT_TRUE(ends_with(ctl({"drain", "--timeout", "0"}), 5, "still has 1 job"));
+  EXPECT_TRUE(ends_with(ctl({"drain", "--force", "--timeout", "1"}), 0, "time was up"));
+  EXPECT_TRUE(is_cut(job.commands));
+}
+
+TEST_F(Draining, OutlastsARestartOnlyIfItWasAskedFor) {
+  start();
+  const std::vector<std::string> flags{"--port", std::to_string(daemon->port()), "--state-dir",
+                                       dir / "state"};
+  const auto state_after_restart = [&] {
+    daemon->process().signal(SIGTERM);
+    EXPECT_EQ(daemon->process().wait().status, 0);
+    start(flags);
+    return nlohmann::json::parse(ctl({"nodes", "--json"}).out)[0]["state"];
+  };
+  state_after_restart();
+  EXPECT_EQ(state_after_restart(), "ready");
+  EXPECT_EQ(ctl({"drain"}).status, 0);
+  EXPECT_EQ(state_after_restart(), "drained");
+  EXPECT_EQ(ctl({"resume"}).status, 0);
+  EXPECT_EQ(state_after_restart(), "ready");
+}
+
+TEST_F(Draining, SigtermWaitsForWhatCanMove) {
+  start({"--drain-timeout", "3600"});
+  MockClient mobile(*daemon, "mobile");
+  MockClient stuck(*daemon, "stuck");
+  daemon->process().signal(SIGTERM);
+  const ReceivedOrder order = mobile.next_order();
+  mobile.report(order.id, Phase::COPYING, "elsewhere");
+  stuck.refuse(3, "nowhere to go");
+  EXPECT_TRUE(ends_with(ctl({"resume"}), 1, "stopping"));
+  EXPECT_TRUE(echoes(mobile.commands));
+  mobile.report(order.id, Phase::MOVED, "elsewhere");
+  mobile.commands.shut_down();
+  EXPECT_TRUE(ends_with(daemon->process().wait(), 0, "1 jobs end with it"));
+}
+
+TEST_F(Draining, SigtermEndsAtItsTimeoutOrAnotherSignal) {
+  for (const int signal : {0, SIGTERM, SIGINT}) {
+    start({"--drain-timeout", signal == 0 ? "1" : "3600"});
+    MockClient job(*daemon);
+    daemon->process().signal(SIGTERM);
+    job.report(job.next_order().id, Phase::COPYING, "elsewhere");
+    daemon->process().signal(signal);
+    EXPECT_EQ(daemon->process().wait().status, 0);
+    EXPECT_FALSE(contains(daemon->log(), "did not answer"));
+  }
+}
+
+class Authority : public PoolFixture {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(ctl({"keygen", "--dir", cluster}).status, 0);
+    ASSERT_EQ(ctl({"keygen", "--dir", cluster, "--add-user", "guest"}).status, 0);
+    start({"--credentials", cluster});
+    job = std::make_unique<MockClient>(*daemon, "job", 0, read_credentials(cluster + "/user.key"));
+    servers.emplace("DSCUDA_SERVER", daemon->server());
+  }
+
+  DaemonClient client(const std::string& key) const {
+    return {server(), read_credentials(cluster + "/" + key)};
+  }
+  Environment with(const std::string& key) const { return {{"DSCUDA_CREDENTIALS", cluster + "/" + key}}; }
+
+  std::string cluster = dir / "keys";
+  std::unique_ptr<MockClient> job;
+};
+
+TEST_F(Authority, UsersActOnTheirOwnJobsAndAdminsOnAll) {
+  const DaemonClient guest = client("members/guest.key");
+  const std::uint64_t serial = client("admin.key").jobs().at(0).serial;
+  EXPECT_EQ(ctl({"kill", "job"}, with("members/guest.key")).status, 4);
+  EXPECT_TRUE(fails([&] { guest.move_job(serial, "", {}, 0); }, ErrorKind::failed, "another user's"));
+  EXPECT_TRUE(fails([&] { guest.end_job({serial}); }, ErrorKind::failed, "another user's"));
+  EXPECT_TRUE(fails([&] { guest.drain({}, 0); }, ErrorKind::failed, "only an admin"));
+  EXPECT_TRUE(fails([&] { guest.follow_drain(); }, ErrorKind::failed, "only an admin"));
+  EXPECT_TRUE(fails([&] { guest.resume(); }, ErrorKind::failed, "only an admin"));
+  for (const char* key : {"user.key", "admin.key"}) {
+    Subprocess migrate = begin({"migrate", "job"}, with(key));
+    const ReceivedOrder order = job->next_order();
+    EXPECT_TRUE(fails([&] { guest.cancel_move(order.id); }, ErrorKind::failed, "no such move"));
+    job->report(order.id, Phase::FAILED, "nowhere to go");
+    EXPECT_TRUE(ends_with(migrate.wait(), 5, "nowhere to go"));
+  }
+  EXPECT_EQ(client("admin.key").drain({}, std::nullopt).size(), 1U);
+}
+
+TEST_F(Authority, TheOwnerReclaimsTheMachineWithoutAKey) {
+  EXPECT_EQ(listing("jobs").size(), 1U);
+  EXPECT_EQ(listing("jobs", with("members/guest.key")).size(), 0U);
+  EXPECT_TRUE(contains(ctl({"jobs", "--owner"}, with("members/guest.key")).out, "program"));
+
+  const DaemonClient owner = DaemonClient::as_owner(server()).value();
+  const std::uint64_t serial = owner.jobs().at(0).serial;
+  EXPECT_TRUE(fails([&] { owner.admit({"job"}); }, ErrorKind::failed, "Use a key"));
+  EXPECT_TRUE(fails([&] { owner.move_job(serial, "", {}, 0); }, ErrorKind::failed, "Use a key"));
+  EXPECT_TRUE(fails([&] { owner.end_job({serial}); }, ErrorKind::failed, "Use a key"));
+
+  EXPECT_TRUE(ends_with(ctl({"drain", "--force", "--timeout", "0"}, with("missing.key")), 0, "ended"));
+  EXPECT_TRUE(is_cut(job->commands));
+  EXPECT_EQ(ctl({"resume"}).status, 0);
+  EXPECT_EQ(listing("nodes")[0]["state"], "ready");
+}
+
+TEST_F(Authority, AnotherUnixUserIsNotTheOwner) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can be a second user";
+  const DaemonClient owner = DaemonClient::as_owner(server()).value();
+  ASSERT_EQ(seteuid(getpwnam("nobody")->pw_uid), 0);
+  EXPECT_FALSE(DaemonClient::as_owner(server()));
+  EXPECT_TRUE(fails([&] { owner.drain({}, 0); }, ErrorKind::disconnected, "owner's socket"));
+  ASSERT_EQ(seteuid(0), 0);
+  EXPECT_FALSE(owner.describe().draining);
+}
+
+}  // namespace
+}  // namespace dscuda::test
