@@ -7,8 +7,8 @@ __device__ int counter = 5;
 __managed__ int shared_total;
 __constant__ float weights[4] = {1, 2, 3, 4};
 
-__noinline__ __device__ int twice(int x) { return 2 * x + counter; }
-__noinline__ __device__ int thrice(int x) { return 3 * x + counter; }
+__device__ __attribute__((noinline)) int twice(int x) { return 2 * x + counter; }
+__device__ __attribute__((noinline)) int thrice(int x) { return 3 * x + counter; }
 
 extern "C" __global__ void ordinary(double* values, int** place, int n) {
   assert(n > 0);
