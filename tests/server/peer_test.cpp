@@ -73,7 +73,7 @@ TEST_F(Peer, ASurveyBehindASpinningKernelHoldsUpNoCommand) {
   job.create_memory(6, kPage);
   job.synchronize().value();
   source.open();
-  job.launch(5, {kBase + 2 * kPage}).value();
+  job.launch(5, {kBase + 2 * kPage, kBase + kPage}).value();
 
   const peer::Survey survey = source.survey(View::live, [&] {
     std::this_thread::sleep_for(200ms);  // Lets the survey reach the device.
@@ -83,7 +83,7 @@ TEST_F(Peer, ASurveyBehindASpinningKernelHoldsUpNoCommand) {
     job.ask([](Command command) { command.setMergeChanges(); }, bytes_of(raise)).value();
   });
   EXPECT_EQ(survey.chunks.at(0).digest, digest::of_bytes(data.data(), kChunkBytes));
-  job.synchronize().value();
+  EXPECT_EQ(job.download(kBase + kPage, {8}).word(), 1U);
 }
 
 TEST_F(Peer, ASnapshotStaysWholeUntilTheNext) {

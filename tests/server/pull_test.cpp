@@ -186,6 +186,15 @@ TEST_P(Pull, TheSourceMayMapAndReleaseMeanwhile) {
   EXPECT_EQ(target.digest(), source.digest());
 }
 
+TEST_P(Pull, TheLastFailsIfTheSourceIsNotAtRest) {
+  const std::jthread writer([&](const std::stop_token& stop) {
+    for (std::uint64_t n = 1; !stop.stop_requested(); ++n) source.upload(kBase, bytes_of(n));
+  });
+  Result result;
+  while (result.status == CUDA_SUCCESS) result = last();
+  EXPECT_TRUE(contains(result.message, "chunk 0 of the job's object 1 still differs"));
+}
+
 TEST_P(Pull, AWaitingFailureMovesAndStays) {
   source.post([](Command command) { command.initLaunch().setFunction(99); });
   const Data loose = read_loose(source).value();

@@ -77,6 +77,24 @@ TEST_F(Snapshots, OnAFullDeviceTheyAreKeptOnTheHost) {
   }
 }
 
+// The emulator has no such arrays, so this one is only described.
+TEST_F(Snapshots, AVideoArrayIsAnObstacleToALightJobAndRefusedToOthers) {
+  Driver video = cu;
+  video.cuArray3DGetDescriptor = [](CUDA_ARRAY3D_DESCRIPTOR* shape, CUarray) {
+    *shape = {16, 16, 0, CU_AD_FORMAT_NV12, 3, 0};
+    return CUDA_SUCCESS;
+  };
+  WarmKernels kernels(backend);
+  JobState state(backend, kernels);
+  state.start(Tracking::light);
+  state.add(ObjectId{1}, track_array(video, nullptr, Kind::array));
+  EXPECT_TRUE(state.digests().empty());
+  EXPECT_EQ(state.obstacle({}), "the program has an array of the video format 0xb0");
+  EXPECT_EQ(state.view(peer::View::live).survey().obstacle, state.obstacle({}));
+  state.start(Tracking::full);
+  EXPECT_THROW(state.add(ObjectId{2}, track_array(video, nullptr, Kind::array)), CudaError);
+}
+
 // An executor on a thread of this process. It ends when its client does.
 class LocalServer {
  public:
