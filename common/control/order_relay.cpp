@@ -41,6 +41,7 @@ void OrderRelay::to_client(Bytes frame) {
 void OrderRelay::drain() {
   std::unique_lock lock(mutex_);
   draining_ = true;
+  if (lane_) lane_->stop_resuming();
   changed_.notify_all();
   changed_.wait_for(lock, kDrainLimit, [&] { return !lane_ || ended_; });
 }

@@ -83,6 +83,7 @@ class ByteStream : public std::enable_shared_from_this<ByteStream> {
 
   // Ending, for any thread. After a farewell the stream still works, but the peer will not wait for it.
   void say_farewell();
+  void stop_resuming();  // As if the peer had said it.
   void mark_failed(std::string_view why);
   [[noreturn]] void fail(std::string_view why);
 

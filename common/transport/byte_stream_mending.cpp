@@ -59,6 +59,14 @@ void ByteStream::fail(std::string_view why) {
   throw_failure();
 }
 
+void ByteStream::stop_resuming() {
+  Lock lock(mutex_);
+  peer_is_leaving_ = true;
+  if (whole()) return;
+  lock.unlock();
+  mark_failed(kClosed);
+}
+
 void ByteStream::lose_connection(int error) {
   Lock lock(mutex_);
   if (!whole()) return;

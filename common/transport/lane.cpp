@@ -135,6 +135,8 @@ void Lane::receive(MutableBytes into) {
 
 void Lane::set_spin(std::chrono::nanoseconds spin) { state_->stream->set_spin(spin); }
 
+void Lane::stop_resuming() { state_->stream->stop_resuming(); }
+
 void Lane::shut_down() { state_->shut_down(); }
 
 int Lane::fd() const { return state_->stream->fd(); }

@@ -39,6 +39,9 @@ class Lane {
   // How long a transfer that has begun polls the socket before it sleeps. Zero at first.
   void set_spin(std::chrono::nanoseconds spin);
 
+  // For when the peer is known to have left: what has arrived can be read, but a break is not waited out.
+  void stop_resuming();
+
   // Makes the calls of all threads fail, now and later.
   void shut_down();
 

@@ -185,6 +185,28 @@ TEST_F(Resumption, AHungServerIsKilledOnceItsClientCannotComeBack) {
   EXPECT_TRUE(logs("outlived its client"));
 }
 
+TEST_F(Resumption, BriefJobsLeaveNothingBehind) {
+  set_up();
+  const auto count = [](const std::string& path) {
+    return std::distance(std::filesystem::directory_iterator(path), {});
+  };
+  const auto held = [&] {
+    return std::array{count("/proc/self/fd"), count("/proc/self/task"),
+                      count("/proc/" + std::to_string(daemon->pid()) + "/fd")};
+  };
+  const auto before = held();
+  for (int round = 0; round < 40; ++round) {
+    const Lane lane = open(daemon->port());
+    std::thread orders(
+        [&] { fails([&] { ticket->open_lane(kOrderLane).next_size(); }, ErrorKind::disconnected, ""); });
+    std::this_thread::sleep_for(round * 20us);
+    tether->close();
+    orders.join();
+  }
+  EXPECT_TRUE(job_ends());
+  EXPECT_TRUE(eventually([&] { return held() == before; }));
+}
+
 TEST_F(Resumption, AnAttemptCountsOnceAndPatienceIsBounded) {
   set_up();
   const DaemonClient client(server(), std::nullopt);

@@ -1,8 +1,12 @@
 // A job seen from outside: what it sends, and what happens when it or its server fails.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 
 #include <csignal>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -267,6 +271,52 @@ TEST_P(TunnelledJob, LastingBreakEndsBothEnds) {
 }
 
 INSTANTIATE_TEST_SUITE_P(PlainAndEncrypted, TunnelledJob, testing::Bool());
+
+// In a network namespace whose one link can go down, so that no kernel answers for either end.
+class PartitionedJob : public Job {
+ protected:
+  void SetUp() override {
+    Job::SetUp();
+    if (IsSkipped()) return;
+    if (unshare(CLONE_NEWNET) != 0)
+      GTEST_SKIP() << "cannot make a network namespace: " << std::strerror(errno);
+    set_link(IFF_UP);
+  }
+
+  void TearDown() override { setns(home_.get(), CLONE_NEWNET); }
+
+  static void set_link(short flags) {
+    ifreq link{{"lo"}};
+    link.ifr_flags = flags;
+    const UniqueFd socket(::socket(AF_INET, SOCK_DGRAM, 0));
+    ASSERT_EQ(ioctl(socket.get(), SIOCSIFFLAGS, &link), 0) << std::strerror(errno);
+  }
+
+ private:
+  UniqueFd home_{::open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)};
+};
+
+TEST_F(PartitionedJob, PatienceOutlastsTheBreak) {
+  Subprocess job = start({"steps"}, {{"DSCUDA_PATIENCE", "20"}});
+  server_of(job);
+  set_link(0);
+  std::this_thread::sleep_for(8s);
+  set_link(IFF_UP);
+  job.signal(SIGUSR1);
+  expect_done(job.wait());
+}
+
+TEST_F(PartitionedJob, BothEndsGiveUp) {
+  Subprocess busy = start({"steps"});
+  const pid_t busy_server = server_of(busy);
+  Subprocess waiting = start({"kernel", kForever});
+  const pid_t waiting_server = server_of(waiting);
+  set_link(0);
+  expect_told_of_failure(busy.wait(kHang));
+  expect_told_of_failure(waiting.wait(kHang));
+  expect_gone(busy_server);
+  expect_gone(waiting_server);
+}
 
 // The parameter is what the subject is doing when the blow falls.
 class InterruptedJob : public Job, public testing::WithParamInterface<std::string> {
