@@ -54,7 +54,7 @@ class JournalReplay {
     const auto check = std::make_shared<Check>();
     check->expected = answer.result;
     if (command->isSynchronize()) command->getSynchronize().setOnlyAsk(false);
-    if (!command->isSynchronize() || command->getSynchronize().getCollect()) {
+    if (!command->isSynchronize()) {
       command->setDigestOnly(true);
       check->destination = std::as_writable_bytes(std::span(&check->digest, 1));
     }

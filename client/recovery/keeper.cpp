@@ -124,7 +124,13 @@ void Keeper::carry_out(const Order& order) {
 void Keeper::move_now() {
   const std::unique_lock busy(busy_, std::try_to_lock);
   if (!busy) return;
-  const MoveStatus outcome = move({.source = residence_.home(), .patience = kDrillPatience});
+  const HomePtr source = residence_.home();
+  try {
+    residence_.bring_to_rest(source, kDrillPatience, [] {});
+  } catch (const Hopeless&) {
+    return;  // A kernel may be waiting for the call that this holds up.
+  }
+  const MoveStatus outcome = move({.source = source});
   if (outcome.phase == Phase::FAILED)
     notify_once(NoticeLevel::warning, "DSCUDA_DRILL cannot move the job: " + outcome.reason);
 }

@@ -1,6 +1,7 @@
 #include "client/recovery/migration.h"
 
 #include "client/recovery/compatibility.h"
+#include "client/recovery/move_watch.h"
 #include "client/recovery/rebuild.h"
 #include "client/recovery/state_transfer.h"
 #include "common/base/error.h"
@@ -8,22 +9,19 @@
 namespace dscuda::client {
 namespace {
 
-using namespace std::chrono_literals;
 using Clock = Residence::Clock;
 using Phase = MoveStatus::Phase;
 
 constexpr int kMaxLiveRounds = 8;
 constexpr std::uint64_t kSmallRoundBytes = 8 * kMiB;
-constexpr auto kReportPeriod = 200ms;
 
 class Migration {
  public:
   Migration(Residence& residence, const MoveRequest& request)
-      : residence_(residence), request_(request), source_(*request.source) {}
+      : residence_(residence), request_(request), source_(*request.source), watch_(request) {}
 
   MoveStatus run(Placement& placement) {
     try {
-      enter(Phase::PREPARING);
       Placement::Search search{.only = request_.target, .hints = request_.hints, .leaving = source_.site};
       {
         const auto held = residence_.gate.shut();
@@ -35,20 +33,25 @@ class Migration {
     } catch (const std::exception& error) {
       fail(error.what());
     }
-    return status_;
+    return watch_.status();
   }
 
  private:
   void fail(const std::string& reason) {
-    status_.phase = Phase::FAILED;
-    status_.reason = reason;
-    request_.report(status_);
+    watch_.update([&](MoveStatus& status) {
+      status.phase = Phase::FAILED;
+      status.reason = reason;
+    });
   }
 
   void attempt(const HomePtr& target, const Needs& needs) {
     try {
       move_to(target, needs);
+    } catch (const Hopeless&) {
+      watch_.check();
+      throw;
     } catch (const CudaError&) {
+      watch_.check();
       // The target also fails when it loses the source, and is not to be blamed for that.
       Command probe;
       probe->initSynchronize().setOnlyAsk(true);
@@ -62,20 +65,23 @@ class Migration {
 
   void move_to(const HomePtr& target, const Needs& needs) {
     residence_.care_for(target);
-    status_.target = target->site.name.text();
-    enter(Phase::PREPARING);
+    watch_.check();
+    watch_.update([&](MoveStatus& status) { status = {.target = target->site.name.text()}; });
     Rebuild rebuild(target->remote);
-    StateTransfer transfer(residence_, source_, *target, [&](std::uint64_t copied, std::uint64_t remaining) {
-      status_.copied_bytes += copied;
-      status_.remaining_bytes = remaining;
-      tick();
-    });
+    const auto transfer = std::make_shared<StateTransfer>(
+        residence_, source_, target, [this](std::uint64_t copied, std::uint64_t remaining) {
+          watch_.update([&](MoveStatus& status) {
+            status.copied_bytes += copied;
+            status.remaining_bytes = remaining;
+          });
+        });
+    watch_.set_interrupt([transfer] { transfer->interrupt(); });
 
     std::uint64_t version = catch_up(rebuild, 0);
     enter(Phase::COPYING);
     std::uint64_t before = UINT64_MAX;
     for (int round = 0; round < kMaxLiveRounds; ++round) {
-      const std::uint64_t copied = transfer.round(false);
+      const std::uint64_t copied = transfer->round(false);
       const std::uint64_t known = std::exchange(version, catch_up(rebuild, version));
       // More rounds help only while each has much less to do than the last.
       if ((copied <= kSmallRoundBytes && known == version) || copied > before / 4 * 3) break;
@@ -83,22 +89,23 @@ class Migration {
     }
 
     enter(Phase::WAITING_FOR_KERNELS);
-    const Residence::Rest rest = residence_.bring_to_rest(request_.source, request_.patience, [&] {
+    const Residence::Rest rest = residence_.bring_to_rest(request_.source, kPatienceForKernels, [&] {
       if (target->remote.loss()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, "its server was lost");
-      tick();
     });
     const std::vector<std::byte> loose = read_loose_state(source_);
     if (const std::string obstacle = obstacle_in(loose); !obstacle.empty()) throw Hopeless(obstacle);
     if (residence_.needs.launches_cooperatively != needs.launches_cooperatively)
       require_compatible(target->site.gpu, needs.like, true);
     if (residence_.objects.version() != version) rebuild.catch_up(residence_.objects.entries());
-    transfer.round(true);
+    transfer->round(true);
     write_loose_state(*target, loose);
     target->output_before = source_.output_bytes();
+    watch_.commit();
     residence_.move_in(target);
-    status_.pause = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - rest.since);
-    status_.phase = Phase::MOVED;
-    request_.report(status_);  // Before the program can go on, and perhaps end.
+    watch_.update([&](MoveStatus& status) {  // Before the program can go on, and perhaps end.
+      status.phase = Phase::MOVED;
+      status.pause = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - rest.since);
+    });
   }
 
   // Gives the version of the object log that the target then has.
@@ -113,24 +120,13 @@ class Migration {
   }
 
   void enter(Phase phase) {
-    status_.phase = phase;
-    reported_ = {};
-    tick();
-  }
-
-  void tick() {
-    if (request_.cancelled()) throw Hopeless("the move was cancelled");
-    if (const auto loss = source_.remote.loss()) throw JobFailed(loss->status());
-    if (Clock::now() - reported_ < kReportPeriod) return;
-    reported_ = Clock::now();
-    request_.report(status_);
+    watch_.update([&](MoveStatus& status) { status.phase = phase; });
   }
 
   Residence& residence_;
   const MoveRequest& request_;
   Home& source_;
-  MoveStatus status_;
-  Clock::time_point reported_;
+  MoveWatch watch_;
 };
 
 }  // namespace

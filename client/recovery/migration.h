@@ -23,7 +23,6 @@ struct MoveRequest {
   HomePtr source;
   std::optional<ServerName> target;
   std::vector<ServerName> hints;
-  std::chrono::steady_clock::duration patience = std::chrono::minutes{10};  // For running kernels.
   std::function<bool()> cancelled = [] { return false; };
   std::function<void(const MoveStatus&)> report = [](const MoveStatus&) {};
 };

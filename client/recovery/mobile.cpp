@@ -1,6 +1,6 @@
 #include "client/recovery/mobile.h"
 
-
+#include "client/recovery/collecting_wait.h"
 
 namespace dscuda::client {
 namespace {
@@ -40,6 +40,7 @@ void Mobile::submit(Command& command, Bytes data, std::shared_ptr<Completion> co
 }
 
 void Mobile::call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
+  if (protection_ && wait_then_collect(*this, command, completion)) return;
   if (const HomePtr home = dispatch(command, data, completion, true)) home->remote.await(*completion);
   if (!completion->done) wait(*completion);
 }
@@ -91,7 +92,10 @@ void Mobile::ask(Purpose purpose, Command& command, Bytes data,
   const auto alias =
       make_repeatable(command, outcome->destination.empty() ? Bytes(outcome->answer) : outcome->destination);
   note(purpose, command, data);
-  if (alias) note(Purpose::setting, *alias, {});
+  if (alias) {  // This server has no use for it, but refuses one that overlaps an alias from an earlier server.
+    home_->remote.submit(*alias, {}, nullptr);
+    note(Purpose::setting, *alias, {});
+  }
   completion->answer = std::move(outcome->answer);
   completion->answered_bytes = outcome->answered_bytes;
   completion->status = CUDA_SUCCESS;

@@ -14,7 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr double kFullnessToGiveUp = 16;
 constexpr unsigned kMaxFailoversInARow = 4;
-constexpr auto kPatienceForKernels = 10min;
 
 }  // namespace
 

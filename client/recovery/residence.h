@@ -8,6 +8,8 @@
 
 namespace dscuda::client {
 
+constexpr std::chrono::minutes kPatienceForKernels{10};
+
 class Residence {
  public:
   using Clock = std::chrono::steady_clock;

@@ -8,15 +8,17 @@ namespace dscuda::client {
 
 class StateTransfer {
  public:
-  // It may throw to stop the round.
   using Progress = std::function<void(std::uint64_t copied_now, std::uint64_t remaining)>;
 
-  StateTransfer(Residence& residence, Home& source, Home& target, Progress progress)
-      : residence_(residence), source_(source), target_(target), progress_(std::move(progress)) {}
+  StateTransfer(Residence& residence, Home& source, HomePtr target, Progress progress)
+      : residence_(residence), source_(source), target_(std::move(target)), progress_(std::move(progress)) {}
 
   // Copies the chunks that differ, and gives their size. For the `last`, the source must be at rest, and
   // it throws unless the two are then alike.
   std::uint64_t round(bool last);
+
+  // Ends the target, and makes a round fail. For any thread.
+  void interrupt();
 
  private:
   std::uint64_t pull(bool last);
@@ -24,8 +26,9 @@ class StateTransfer {
 
   Residence& residence_;
   Home& source_;
-  Home& target_;
+  const HomePtr target_;
   const Progress progress_;
+  std::mutex mutex_;
   std::shared_ptr<peer::StateSource> reader_;  // Once the bytes have to pass through here.
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "client/recovery/collecting_wait.h"
 #include "client/replica/replay.h"
 #include "client/replica/vote.h"
 #include "common/base/notice.h"
@@ -84,17 +85,7 @@ void Replicated::submit(Command& command, Bytes data, std::shared_ptr<Completion
 }
 
 void Replicated::call(Command& command, Bytes data, const std::shared_ptr<Completion>& completion) {
-  // Each replica would collect at its own moment, so that becomes a command with a place in the order.
-  if (command->isSynchronize() && command->getSynchronize().getCollect()) {
-    command->getSynchronize().setCollect(false);
-    const auto finished = std::make_shared<Completion>();
-    call(command, {}, finished);
-    if (finished->status != CUDA_SUCCESS)
-      return fail(*completion, CudaError(finished->status, finished->message));
-    Command collect;
-    collect->setCollectChanges();
-    return call(collect, {}, completion);
-  }
+  if (wait_then_collect(*this, command, completion)) return;
   dispatch(command, data, completion, true);
   wait(*completion);
 }

@@ -325,14 +325,16 @@ struct PullState {
   # Makes this server's state that of another with the same objects, by reading the chunks that differ
   # over peer lanes. A round compares all chunks once, and its copying may take several commands. Regions
   # that only one of the two has are left out. If no lane can be opened, it fails with
-  # CUDA_ERROR_NOT_PERMITTED, and the client may carry the bytes itself.
+  # CUDA_ERROR_NOT_PERMITTED, and the client may carry the bytes itself. CUDA_ERROR_NOT_SUPPORTED gives an
+  # obstacle (LooseState) that the job's code shows.
 
   source @0 :PeerAccess;
   newRound @1 :Bool;
   budgetBytes @2 :UInt64;  # It answers once it has copied this much, or all.
 
   last @3 :Bool;
-  # The source is at rest. It is then a failure if the regions differ, or if a digest still does after copying.
+  # The source is at rest. This is a new round with no budget, and it is a failure if the regions differ, or
+  # if a digest still does after copying.
 }
 
 struct PeerAccess {

@@ -9,6 +9,8 @@ namespace {
 
 using testing::HasSubstr;
 
+constexpr int kStayed = 5;  // The exit status of dscudactl.
+
 class Migration : public Pool {
  protected:
   void expect_moved(int to) {
@@ -18,7 +20,7 @@ class Migration : public Pool {
 
   // The job must be none the worse, and the target must be left with nothing.
   void expect_refused(const Outcome& outcome, const std::string& reason) {
-    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(outcome.status, kStayed);
     EXPECT_THAT(outcome.err, HasSubstr(reason));
     EXPECT_TRUE(eventually([&] { return node(1).job_server_pids().empty(); }));
     const Finished done = finish();

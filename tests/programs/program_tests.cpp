@@ -38,14 +38,16 @@ struct Limit {
   bool not_run = false;
 };
 const Limit kLimits[] = {
-    {"Replicated", "launches.function_pointer_through_the_host", "Addresses of functions"},
+    {"Replicated", "addresses.function_pointer_through_the_host", "Addresses of functions"},
     {"ReplicatedWithFaults", "device_heap.", "the in-kernel heap"},
     {"ReplicatedWithFaults", ".spinning_kernel_sees_its_flag",
      "its kernel cannot end until the program goes on", true},
     {"ReplicatedWithFaults", "/wire", "its 110,000 launches would take minutes to correct", true},
     {"Migrated", "device_heap.", "the in-kernel heap"},
-    {"Migrated", "", "kernels were still running"},
-    {"Migrated", "", "the job has failed"},
+    {"Migrated", "addresses.", "is initialized with an address"},
+    {"FailedOver", "addresses.", "is initialized with an address"},
+    {"FailedOver", ".elapsed_time_spans_the_work_between", "a replay leaves out the time spent on the host",
+     true},
     {"FailedOver", "device_heap.", "the in-kernel heap"}};
 
 struct LimitReached : std::runtime_error {
@@ -54,9 +56,9 @@ struct LimitReached : std::runtime_error {
 
 // The programs that list their own cases.
 constexpr const char* kCasePrograms[] = {
-    "semantics",   "semantics_shared", "semantics_dscudacpp", "devices",      "copies",   "launches",
-    "device_heap", "streams",          "streams_per_thread",  "memory",       "textures", "graphs",
-    "thrust",      "separate",         "driver_modules",      "driver_memory"};
+    "semantics",   "semantics_shared", "semantics_dscudacpp", "devices",       "copies",   "launches",
+    "device_heap", "streams",          "streams_per_thread",  "memory",        "textures", "graphs",
+    "thrust",      "separate",         "driver_modules",      "driver_memory", "addresses"};
 
 std::string repeated(const std::string& line, int times) {
   std::string text;

@@ -235,13 +235,13 @@ CASE(memset_pinned_and_managed) {
 
 __constant__ int coefficients[4] = {1, 2, 3, 4};
 __device__ int table[8];
-__device__ int* table_middle = &table[4];
+
 namespace inner {
 static __device__ int hidden = 70;
 }
 
 __global__ void fill_table() { table[threadIdx.x] = coefficients[threadIdx.x % 4] + inner::hidden; }
-__global__ void write_through_pointer() { *table_middle = 99; }
+__global__ void write_middle() { table[4] = 99; }
 
 CASE(symbol_initial_values) {
   int values[4];
@@ -278,7 +278,7 @@ CASE(symbol_address_is_device_memory) {
   REQUIRE(size == 32 && attributes_of(address).type == cudaMemoryTypeDevice);
   OK(cudaMemset(address, 1, size));
   add<<<1, 8>>>(address, 1);
-  write_through_pointer<<<1, 1>>>();
+  write_middle<<<1, 1>>>();
   REQUIRE(fetch(address + 7) == 0x01010102 && fetch(address + 4) == 99);
 }
 

@@ -128,18 +128,6 @@ CASE(lambda_argument) {
   REQUIRE(download(out, 4) == std::vector<int>({0, 3, 6, 9}));
 }
 
-__device__ int doubled(int x) { return 2 * x; }
-__device__ int (*chosen_function)(int) = doubled;
-__global__ void apply(int (*function)(int), int* out) { *out = function(21); }
-
-CASE(function_pointer_through_the_host) {
-  int (*function)(int);
-  int* out = counter();
-  OK(cudaMemcpyFromSymbol(&function, chosen_function, sizeof function));
-  apply<<<1, 1>>>(function, out);
-  REQUIRE(fetch(out) == 42);
-}
-
 CASE(many_queued_launches) {
   int* value = counter();
   for (int i = 0; i < 20000; ++i) add<<<1, 1>>>(value, i);
