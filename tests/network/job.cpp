@@ -6,7 +6,6 @@
 namespace dscuda::test {
 namespace {
 
-constexpr const char* kBallastMiB = "8";
 constexpr int kReportedError = 3;
 
 }  // namespace
@@ -34,7 +33,9 @@ void RunningJob::start_job(Environment environment) {
                       {"DSCUDA_DISCOVERY", "off"},
                       {"DSCUDA_REPORT", dir / "report.json"},
                       {"DSCUDA_HISTORY_DIR", dir.path()}});
-  job = start_ctl({"run", "--", data_path("programs/resident"), dir.path(), kBallastMiB}, environment);
+  job = start_ctl(
+      {"run", "--", data_path("programs/resident"), dir.path(), std::to_string(kBallastBytes / kMiB)},
+      environment);
   if (!job->await_output("step 30\n")) throw std::runtime_error("the job did not start");
 }
 

@@ -7,6 +7,8 @@
 
 namespace dscuda::test {
 
+constexpr std::size_t kBallastBytes = 4 * kMiB;  // Little enough to be copied in one round.
+
 class RunningJob : public Pool {
  protected:
   void SetUp() override;

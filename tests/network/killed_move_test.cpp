@@ -1,5 +1,6 @@
 // A node dies in each phase of a move. The move is held in that phase first, so no test races it.
 #include <csignal>
+#include <thread>
 
 #include "tests/network/job.h"
 
@@ -33,38 +34,50 @@ class KilledMove : public Move, public testing::WithParamInterface<Moment> {
  protected:
   void SetUp() override {
     Move::SetUp();
-    if (source && needs_slow_link() && !can_slow_links()) GTEST_SKIP() << "needs tc and the tbf queue";
+    if (source && GetParam() != Moment::preparing && !can_slow_links()) GTEST_SKIP() << "needs tc and tbf";
   }
 
-  // Starts a move and brings it to the moment.
-  void hold_move() {
-    if (GetParam() == Moment::preparing) signal_target_servers(SIGSTOP);
-    if (GetParam() == Moment::copying) target->cable->slow_down("4mbit");
-    if (GetParam() == Moment::waiting_for_kernels || GetParam() == Moment::paused) {
-      write_file(dir / "linger", "");
-      ASSERT_TRUE(job->await_output("lingering"));
-    }
-    move = start_move(*target);
+  // Starts the job and its move, and brings that to the moment.
+  void hold_move(Environment environment = {}) {
+    environment["DSCUDA_PATIENCE"] = "60";  // Holding a server must not lose it.
+    start_job(environment);
     if (GetParam() == Moment::preparing) {
+      signal_servers(*target, SIGSTOP);
+      move = start_move(*target);
       ASSERT_TRUE(eventually([&] { return runs_on(*target); }));
       return await(Phase::PREPARING);
     }
-    ASSERT_NO_FATAL_FAILURE(
-        await(GetParam() == Moment::copying ? Phase::COPYING : Phase::WAITING_FOR_KERNELS));
-    if (GetParam() == Moment::paused) target->cable->slow_down("1mbit");
-    if (needs_slow_link()) {
+    target->cable->slow_down("2mbit");
+    move = start_move(*target);
+    ASSERT_NO_FATAL_FAILURE(await(Phase::COPYING));
+    ASSERT_TRUE(target_receives(64 * kKiB));
+    if (GetParam() != Moment::copying) hold_after_copying();
+  }
+
+  // The copy ends while the job cannot hear of it, which leaves time to give it a long kernel or
+  // fresh changes. A kernel that began earlier would hold up the copy instead.
+  void hold_after_copying() {
+    desk_cable->isolate();
+    target->cable->isolate();
+    target->cable->speed_up();
+    ASSERT_TRUE(eventually([&] {
       const std::uint64_t before = target->cable->bytes_delivered();
-      ASSERT_TRUE(eventually([&] { return target->cable->bytes_delivered() > before + 64 * kKiB; }));
-    }
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      return before > kBallastBytes && target->cable->bytes_delivered() < before + 4 * kKiB;
+    }));
+    target->cable->slow_down("2mbit");
+    write_file(dir / (GetParam() == Moment::paused ? "churn" : "linger"), "");
+    ASSERT_TRUE(job->await_output(GetParam() == Moment::paused ? "churning done" : "lingering"));
+    target->cable->isolate(false);
+    ASSERT_NO_FATAL_FAILURE(await(Phase::WAITING_FOR_KERNELS));
+    ASSERT_TRUE(GetParam() == Moment::paused ? target_receives(64 * kKiB)
+                                             : job->out().ends_with("lingering\n"));
   }
 
-  void kill(Node& node) {
+  void kill_and_expect_admin_told(Node& node) {
     node.kill();
-    if (GetParam() == Moment::preparing && &node != target) signal_target_servers(SIGCONT);
-    if (needs_slow_link()) target->cable->speed_up();
-  }
-
-  void expect_move_to_fail_naming(const Node& node) {
+    if (GetParam() != Moment::preparing) target->cable->speed_up();
+    if (&node != target) signal_servers(*target, SIGCONT);
     const Outcome outcome = move->wait();
     EXPECT_FALSE(outcome.timed_out);
     EXPECT_NE(outcome.status, 0);
@@ -74,10 +87,13 @@ class KilledMove : public Move, public testing::WithParamInterface<Moment> {
   std::unique_ptr<Subprocess> move;
 
  private:
-  static bool needs_slow_link() { return GetParam() == Moment::copying || GetParam() == Moment::paused; }
+  static void signal_servers(const Node& node, int number) {
+    for (const pid_t pid : node.daemon->server_pids()) ::kill(pid, number);
+  }
 
-  void signal_target_servers(int number) {
-    for (const pid_t pid : target->daemon->server_pids()) ::kill(pid, number);
+  bool target_receives(std::uint64_t bytes) {
+    const std::uint64_t before = target->cable->bytes_delivered();
+    return eventually([&] { return target->cable->bytes_delivered() > before + bytes; });
   }
 
   void await(Phase phase) {
@@ -89,32 +105,27 @@ class KilledMove : public Move, public testing::WithParamInterface<Moment> {
 };
 
 TEST_P(KilledMove, WithoutItsTargetTheJobStays) {
-  start_job();
   ASSERT_NO_FATAL_FAILURE(hold_move());
-  kill(*target);
-  expect_move_to_fail_naming(*target);
+  kill_and_expect_admin_told(*target);
   EXPECT_TRUE(contains(move->err(), "did not move"));
   EXPECT_TRUE(runs_on(*source));
   expect_to_finish(0, 0);
 }
 
+// In the pause, all that the target lacks may already be on its way, and the move can then end well.
 TEST_P(KilledMove, WithoutItsSourceAJobWithRecoveryCarriesOn) {
-  start_job(recovery_on(add_node("10.1.0.3")));
-  ASSERT_NO_FATAL_FAILURE(hold_move());
-  kill(*source);
-  expect_move_to_fail_naming(*source);
+  const Node& spare = add_node("10.1.0.3");
+  ASSERT_NO_FATAL_FAILURE(hold_move(recovery_on(spare)));
+  kill_and_expect_admin_told(*source);
   ASSERT_TRUE(makes_steps());
-  // In the pause the source had given all it had, so the move can end well without it.
-  const bool arrived = GetParam() == Moment::paused && runs_on(*target);
-  EXPECT_TRUE(arrived || eventually([&] { return !runs_on(*target); }));
-  expect_to_finish(arrived, !arrived);
+  if (GetParam() == Moment::paused && !runs_on(spare)) return expect_to_finish(1, 0);
+  EXPECT_TRUE(eventually([&] { return !runs_on(*target); }));
+  expect_to_finish(0, 1);
 }
 
 TEST_P(KilledMove, WithoutItsSourceAJobWithoutRecoveryIsTold) {
-  start_job();
   ASSERT_NO_FATAL_FAILURE(hold_move());
-  kill(*source);
-  expect_move_to_fail_naming(*source);
+  kill_and_expect_admin_told(*source);
   if (GetParam() == Moment::paused && makes_steps()) return expect_to_finish(1, 0);
   expect_to_fail_naming(*source);
   EXPECT_TRUE(eventually([&] { return !runs_on(*target); }));

@@ -106,8 +106,8 @@ UniqueFd Machine::inheritable() const { return UniqueFd(dup(namespace_.get())); 
 void Cable::cut() const { hub_.configure(fmt::format("ip link set dev {} nomaster", port_)); }
 void Cable::heal() const { hub_.configure(fmt::format("ip link set dev {} master hub", port_)); }
 
-void Cable::isolate() const {
-  hub_.configure(fmt::format("ip link set dev {} type bridge_slave isolated on", port_));
+void Cable::isolate(bool on) const {
+  hub_.configure(fmt::format("ip link set dev {} type bridge_slave isolated {}", port_, on ? "on" : "off"));
 }
 
 void Cable::slow_down(const std::string& rate) const {

@@ -45,7 +45,7 @@ class Cable {
 
   void cut() const;
   void heal() const;
-  void isolate() const;                           // From the other cables that are isolated.
+  void isolate(bool on = true) const;             // From the other cables that are isolated.
   void slow_down(const std::string& rate) const;  // Towards the machine; such as "8mbit".
   void speed_up() const;
   std::uint64_t bytes_delivered() const;

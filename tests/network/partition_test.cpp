@@ -1,7 +1,6 @@
 // Jobs whose network goes silent.
 #include <thread>
 
-#include "common/protocol/limits.h"
 #include "tests/network/job.h"
 
 namespace dscuda::test {
@@ -24,9 +23,9 @@ TEST_F(Partition, AShortOneCausesNoFailover) {
   expect_to_finish(0, 0);
 }
 
-TEST_F(Partition, AJobWithNowhereToGoOutlastsALongerOne) {
-  start_job();
-  cut_off_source_for(protocol::kPulseTimeout + 2s);
+TEST_F(Partition, APatientJobOutlastsALongerOne) {
+  start_job({{"DSCUDA_PATIENCE", "60"}});
+  cut_off_source_for(6s);
   expect_to_finish(0, 0);
 }
 
@@ -57,7 +56,7 @@ TEST_F(Partition, MemoryGoesFromServerToServerWhereItCan) {
   const std::uint64_t before = desk_cable->bytes_delivered();
   const Outcome move = start_move(target)->wait();
   ASSERT_EQ(move.status, 0) << move.err;
-  EXPECT_LT(desk_cable->bytes_delivered() - before, 8 * kMiB);
+  EXPECT_LT(desk_cable->bytes_delivered() - before, kBallastBytes);
   expect_to_finish(1, 0);
 }
 
@@ -68,7 +67,7 @@ TEST_F(Partition, TheClientCarriesMemoryBetweenServersThatCannotMeet) {
   start_job();
   const Outcome move = start_move(target)->wait();
   ASSERT_EQ(move.status, 0) << move.err;
-  EXPECT_GT(desk_cable->bytes_delivered(), 8 * kMiB);
+  EXPECT_GT(desk_cable->bytes_delivered(), kBallastBytes);
   source->kill();
   expect_to_finish(1, 0);
 }

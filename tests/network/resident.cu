@@ -1,9 +1,11 @@
 // A job that runs until it is told to stop, so that no test depends on its speed. Each step is checked
 // against the host, and at the end so is the rest of its memory.
 // usage: resident FOLDER BALLAST_MIB [DEVICE]
-// The file FOLDER/stop ends it, and FOLDER/linger asks for one kernel that takes seconds.
+// The file FOLDER/stop ends it, FOLDER/churn makes it overwrite half of its ballast, and FOLDER/linger asks
+// for one kernel that takes seconds.
 #include <unistd.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "../programs/acceptance/check.h"
@@ -15,11 +17,11 @@
     std::exit(3);                                                 \
   }
 
-constexpr unsigned kCells = 256, kTableWords = 1 << 18;
+constexpr unsigned kCells = 256, kTableWords = 1 << 10;
 constexpr unsigned long long kLingerNanoseconds = 3'000'000'000;
 
 __device__ unsigned tick;
-__device__ unsigned table[kTableWords];  // Variables move in the pause, so a slow link makes that last.
+__device__ unsigned table[kTableWords];
 
 __global__ void advance(unsigned* cells, unsigned* ballast, unsigned words) {
   const unsigned i = threadIdx.x, step = tick;
@@ -36,8 +38,8 @@ __device__ unsigned long long nanoseconds() {
   return now;
 }
 
-__global__ void linger() {
-  for (const auto start = nanoseconds(); nanoseconds() - start < kLingerNanoseconds;) __nanosleep(1000000);
+__global__ void linger(unsigned long long time) {
+  for (const auto start = nanoseconds(); nanoseconds() - start < time;) __nanosleep(1000000);
 }
 
 std::vector<unsigned> noise(size_t words) {
@@ -73,10 +75,19 @@ int main(int argc, char** argv) {
   std::vector<unsigned> cells = noise(kCells), ballast = noise((std::atoi(argv[2]) << 18) + 1);
   unsigned* device_cells = upload(cells);
   unsigned* device_ballast = upload(ballast);
+  linger<<<1, 1>>>(0);  // A kernel's first use during a move would add a round of copying.
 
   for (unsigned step = 0; access((folder + "/stop").c_str(), F_OK) != 0; ++step) {
+    if (unlink((folder + "/churn").c_str()) == 0) {
+      const size_t half = ballast.size() / 2;
+      CUDA(cudaMemcpy(device_ballast, device_ballast + half, half * sizeof(unsigned),
+                      cudaMemcpyDeviceToDevice));
+      CUDA(cudaDeviceSynchronize());
+      std::copy_n(ballast.begin() + half, half, ballast.begin());
+      std::puts("churning done");
+    }
     if (unlink((folder + "/linger").c_str()) == 0) {
-      linger<<<1, 1>>>();
+      linger<<<1, 1>>>(kLingerNanoseconds);
       std::puts("lingering");
     }
     advance<<<1, kCells>>>(device_cells, device_ballast, ballast.size());
