@@ -7,7 +7,7 @@
 # Lanes (common/protocol/limits.h has the numbers):
 #   0       A Greeting, then batches of Commands one way and Replies the other. A batch is one frame
 #           of whole messages, end to end. Commands are numbered from 1 in the order sent.
-#   1       The client sends a byte each second, and the server echoes it.
+#   1       The client sends a byte twice a second, and the server echoes it.
 #   2-15    Stripes for each direction, opened when first needed.
 #   16      Orders from the daemon and reports to it (control.capnp), which the server passes on unread.
 #   17      A peer that reads the job's state (peer.capnp). It may be opened many times.
