@@ -35,6 +35,7 @@ constexpr Flag kSettings[] = {
     {"state-dir", "DIR", "directory for the module cache (~/.local/state/dscuda)"},
     {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
     {"max-jobs", "N", "servers in use at once (64)"},
+    {"max-slice-blocks", "N", "run kernels in slices of at most N blocks (unset: whole)"},
     {"drain-timeout", "SECONDS", "how long SIGTERM waits for jobs to move away (60)"},
     {"emulate", "N", "serve N CPU devices in place of GPUs"},
     {"inject-faults", "PLAN", "corrupt results, for tests: transfer=P,memory=P,seed=S"},
@@ -186,6 +187,7 @@ Options interpret(const Settings& settings) {
     if (name == "state-dir") options.state_dir = setting.name();
     if (name == "module-cache-size") options.module_cache_bytes = setting.size();
     if (name == "max-jobs") options.max_jobs = setting.number(1, 1024);
+    if (name == "max-slice-blocks") options.max_slice_blocks = setting.number(1, INT32_MAX);
     if (name == "emulate") options.emulate = setting.number(1, kMaxVirtualGpus);
     if (name == "inject-faults") options.faults = FaultPlan::parse(setting.text, setting.origin);
     if (name == "dedicated") setting.truth();  // Every GPU is served at full speed either way.

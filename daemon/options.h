@@ -22,6 +22,7 @@ struct Options {
   std::optional<FaultPlan> faults;
   unsigned emulate = 0;
   unsigned max_jobs = 64;
+  std::optional<unsigned> max_slice_blocks;
   std::uint64_t module_cache_bytes = kGiB;
   std::chrono::seconds drain_timeout{60};
   bool background = false;

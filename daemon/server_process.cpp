@@ -63,6 +63,7 @@ ServerLauncher::ServerLauncher(const Options& options)
     : path_(std::filesystem::read_symlink("/proc/self/exe").replace_filename("dscudasvr")),
       environment_(server_environment(environ)),
       emulate_(options.emulate),
+      max_slice_blocks_(options.max_slice_blocks),
       faults_(options.faults) {
   if (access(path_.c_str(), X_OK) != 0)
     throw_system_error("run " + path_, "It must be installed beside dscudad");
@@ -98,6 +99,8 @@ ServerProcess ServerLauncher::launch(unsigned gpu) const {
   std::vector<std::string> words{path_, "--link-fd", std::to_string(theirs.get()), "--gpu",
                                  std::to_string(gpu)};
   if (emulate_ > 0) words.insert(words.end(), {"--emulate", std::to_string(emulate_)});
+  if (max_slice_blocks_)
+    words.insert(words.end(), {"--max-slice-blocks", std::to_string(*max_slice_blocks_)});
   if (faults_ && faults_->gpu.value_or(gpu) == gpu)
     words.insert(words.end(), {"--inject-faults", faults_->text()});
   const std::vector<char*> arguments = pointers_to(words);

@@ -62,6 +62,7 @@ class ServerLauncher {
   std::string path_;
   std::vector<std::string> environment_;
   unsigned emulate_;
+  std::optional<unsigned> max_slice_blocks_;
   std::optional<FaultPlan> faults_;
   std::optional<Account> account_;
 };
