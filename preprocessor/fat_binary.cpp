@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::uint32_t kMagic = 0xba55ed50;
 constexpr std::uint16_t kKindPtx = 1, kKindElf = 2;
-constexpr std::uint64_t kFlagLz4 = 0x2000, kFlagZstd = 0x8000;
+constexpr std::uint64_t kFlagLz4 = 0x2000, kFlagZstd = 0x8000, kFlagsSpecific = 0x300000;
 
 struct Header {
   std::uint32_t magic;
@@ -56,6 +56,7 @@ T read_header(Bytes bytes) {
 
 Entry describe(const EntryHeader& header, Bytes payload) {
   Entry entry{ImageKind::other, header.architecture, Compression::none, payload, payload.size()};
+  entry.specific = (header.flags & kFlagsSpecific) != 0;
   if (header.kind == kKindPtx) entry.kind = ImageKind::ptx;
   if (header.kind == kKindElf) entry.kind = ImageKind::machine_code;
   if (header.flags & (kFlagLz4 | kFlagZstd)) {
@@ -97,6 +98,7 @@ std::vector<Entry> read_entries(Bytes fat_binary) {
       reject(fmt::format("entry {} runs past the end", entries.size()));
     }
     entries.push_back(describe(header, rest.subspan(header.header_size, header.padded_size)));
+    entries.back().header = rest.first(header.header_size);
     rest = rest.subspan(header.header_size + header.padded_size);
   }
   return entries;
@@ -124,6 +126,22 @@ std::string extract(const Entry& entry) {
   if (produced != image.size()) reject("an image does not decompress to its stated size");
   if (entry.kind == ImageKind::ptx) image.resize(std::strlen(image.c_str()));
   return image;
+}
+
+std::string with_ptx(const Entry& entry, std::string_view text) {
+  auto inner = read_header<EntryHeader>(entry.header);
+  inner.flags &= ~(kFlagLz4 | kFlagZstd);
+  inner.compressed_size = 0;
+  inner.decompressed_size = 0;
+  inner.padded_size = round_up(text.size() + 1, 8);
+  const Header outer{kMagic, 1, sizeof outer, inner.header_size + inner.padded_size};
+
+  std::string bytes;
+  for (const Bytes part : {bytes_of(outer), bytes_of(inner), entry.header.subspan(sizeof inner)}) {
+    bytes.append(reinterpret_cast<const char*>(part.data()), part.size());
+  }
+  bytes.append(text).resize(sizeof outer + outer.entries_size);
+  return bytes;
 }
 
 }  // namespace dscuda::fat_binary

@@ -24,6 +24,8 @@ struct Entry {
   Compression compression;
   Bytes stored;
   std::uint64_t image_size;
+  bool specific = false;  // To the architecture or its family, as sm_90a and sm_100f are.
+  Bytes header;           // With the options for the driver's compiler.
 };
 
 bool has_magic(Bytes bytes);
@@ -37,5 +39,8 @@ std::vector<Entry> read_entries(Bytes fat_binary);
 
 // The decompressed image. PTX comes without the NULs that pad it.
 std::string extract(const Entry& entry);
+
+// A fat binary of one entry, which is `entry` with other PTX.
+std::string with_ptx(const Entry& entry, std::string_view text);
 
 }  // namespace dscuda::fat_binary

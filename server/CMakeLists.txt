@@ -28,6 +28,7 @@ add_library(
   state/job_state.cpp state/module_state.cpp state/region.cpp state/region_copy.cpp state/system_kernels.cpp
   event_times.cpp state/aliases.cpp state/obstacles.cpp
   peer_pull.cpp peer_service.cpp state/live_view.cpp state/snapshot_view.cpp state/tracked_object.cpp
+  scheduler/scheduler.cpp scheduler/slice_window.cpp scheduler/sliced_image.cpp scheduler/sliced_launch.cpp
   ${ptx_dir}/mirror.ptx.inc ${ptx_dir}/state.ptx.inc)
 target_link_libraries(dscuda_server PUBLIC dscuda_protocol dscuda_mirror dscuda_control dscuda_emulated
                       dscuda_peer dscuda_preprocessor ${CMAKE_DL_LIBS})

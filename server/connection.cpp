@@ -88,6 +88,7 @@ void Connection::write(const Header& header, Bytes data, Bytes printed, Bytes co
   reply->setDataBytes(header.data_bytes);
   reply->setProvisional(header.provisional);
   if (*header.message) reply->setMessage(header.message);
+  if (tally_ && tally_->take_news()) tally_->write(reply->initLaunches());
   if (!printed.empty()) reply->setStandardOutput(protocol::as_data(printed));
   if (!complaints.empty()) reply->setStandardError(protocol::as_data(complaints));
 

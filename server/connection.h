@@ -9,6 +9,7 @@
 #include "common/protocol/message.h"
 #include "common/protocol/stripes.h"
 #include "server/device_output.h"
+#include "server/scheduler/tally.h"
 
 namespace dscuda::server {
 
@@ -36,6 +37,9 @@ class Connection {
   // For the client's standard error, with the next reply, muted or not.
   void warn(std::string text) { warning_ = std::move(text); }
 
+  // From now on, a reply carries it if it has changed.
+  void report(Tally& tally) { tally_ = &tally; }
+
  private:
   friend class CommandData;
 
@@ -58,6 +62,7 @@ class Connection {
   protocol::Stripes down_;
   bool muted_ = false;
   std::string warning_;
+  Tally* tally_ = nullptr;
   DeviceOutput standard_output_{stdout};
   DeviceOutput standard_error_{stderr};
 };

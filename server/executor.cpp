@@ -35,7 +35,7 @@ std::uint64_t sum_of_words(Bytes words) {
 
 }  // namespace
 
-Executor::Executor(const Backend& backend, Faults* faults)
+Executor::Executor(const Backend& backend, Faults* faults, std::optional<std::uint32_t> max_slice_blocks)
     : backend_(backend),
       cu_(backend.driver()),
       faults_(faults),
@@ -48,11 +48,14 @@ Executor::Executor(const Backend& backend, Faults* faults)
       kernels_(backend),
       state_(backend, kernels_),
       pull_(backend, kernels_, state_),
-      peers_(backend, state_) {}
+      peers_(backend, state_) {
+  if (max_slice_blocks) scheduler_.emplace(backend, objects_, completions_, tally_, *max_slice_blocks);
+}
 
 void Executor::serve(Connection& connection, ModuleCache cache) {
   connection_ = &connection;
   modules_.emplace(cu_, objects_, std::move(cache));
+  if (scheduler_) connection.report(tally_);
   if (faults_) connection.warn(faults_->warning());
   for (auto last_active = Clock::now();;) {
     if (completions_.awaited() && completions_.poll()) last_active = Clock::now();
@@ -138,9 +141,13 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
     case wire::Command::LINK:
       return modules_->link(command.getLink(), request.data);
     case wire::Command::FIND_FUNCTION:
+      if (scheduler_) return scheduler_->find_function(*modules_, command.getFindFunction());
       return modules_->find_function(command.getFindFunction());
     case wire::Command::FIND_VARIABLE:
       return modules_->find_variable(command.getFindVariable());
+    case wire::Command::LAUNCH:
+      run_launch(request);
+      break;
     case wire::Command::CLUSTER_OCCUPANCY:
       return answer_of(cluster_occupancy(cu_, objects_, command.getClusterOccupancy()));
     case wire::Command::CREATE_VIEW:
@@ -148,6 +155,7 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
     case wire::Command::BUILD_GRAPH:
       build_graph(cu_, objects_, command.getBuildGraph(),
                   [this](wire::Command::Reader node, CUstream stream) { enqueue(node, stream); });
+      if (scheduler_) scheduler_->note_graph(command.getBuildGraph());
       break;
     case wire::Command::SYNCHRONIZE:
       synchronize(request);
@@ -180,13 +188,24 @@ std::optional<Answer> Executor::dispatch(const Request& request) {
       return run_on_state(request);
     default:
       enqueue(command, request.stream);
-      if (faults_ && command.isLaunch()) faults_->after_launch(request.stream, memory_, objects_);
   }
   return Answer{};
 }
 
+void Executor::run_launch(const Request& request) {
+  if (scheduler_) {
+    const auto command = request.command.getLaunch();
+    scheduler_->launch(command, aliases_.translate(protocol::as_bytes(command.getArguments())),
+                       ObjectId{request.command.getStream()});
+  } else {
+    enqueue(request.command, request.stream);
+  }
+  if (faults_) faults_->after_launch(request.stream, memory_, objects_);
+}
+
 Answer Executor::call(wire::Call::Reader command) {
   Answer answer = run_forwarded(backend_, objects_, memory_, command, &event_times_);
+  if (scheduler_) scheduler_->note_call(command);
   if (faults_ && command.getId() == calls::cuGraphLaunch::kId) {
     ObjectId stream{};  // The second argument.
     std::memcpy(&stream, command.getArguments().begin() + sizeof(ObjectId), sizeof stream);
@@ -199,6 +218,7 @@ void Executor::release(ObjectId id) {
   state_.release(id);
   aliases_.release(id);
   event_times_.forget(id);
+  if (scheduler_) scheduler_->release(id);
   objects_.release(id);
 }
 
@@ -207,7 +227,12 @@ Answer Executor::load_module(const Request& request) {
   const ObjectId id{command.getId()};
   std::vector<std::byte> image = modules_->fetch(command, request.data);
   Answer answer = with_room([&] {
-    modules_->load(id, image, request.data.size() != 0);
+    if (scheduler_) {
+      scheduler_->load(*modules_, id, image, request.data.size() != 0, tracked_in_full());
+    } else {
+      modules_->load(id, image, request.data.size() != 0);
+    }
+    tally_.note_module(id);
     return tracked_in_full() ? track_exactly(id, image) : Answer{};
   });
   if (state_.tracking() == Tracking::light) {

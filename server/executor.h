@@ -8,6 +8,7 @@
 #include "server/modules.h"
 #include "server/peer_pull.h"
 #include "server/peer_service.h"
+#include "server/scheduler/scheduler.h"
 #include "server/state/aliases.h"
 #include "server/state/job_state.h"
 #include "server/transfers.h"
@@ -18,7 +19,9 @@ namespace dscuda::server {
 class Executor {
  public:
   // Does the slow preparations, so that a warm server has them behind it. `faults` may be null.
-  explicit Executor(const Backend& backend, Faults* faults = nullptr);
+  // Without `max_slice_blocks` there is no scheduler, and modules and launches reach the driver as they came.
+  explicit Executor(const Backend& backend, Faults* faults = nullptr,
+                    std::optional<std::uint32_t> max_slice_blocks = {});
 
   // Ends only by an exception: an Error of kind `disconnected` when the client has gone, and any
   // other when it broke the protocol.
@@ -41,6 +44,7 @@ class Executor {
   // Gives the answer, or nothing if the reply has been seen to.
   std::optional<Answer> dispatch(const Request& request);
   void enqueue(wire::Command::Reader command, CUstream stream);
+  void run_launch(const Request& request);
   Answer call(wire::Call::Reader command);
   void release(ObjectId id);
   Answer load_module(const Request& request);
@@ -91,6 +95,8 @@ class Executor {
   Views views_;
   EventTimes event_times_;
   std::optional<Modules> modules_;
+  Tally tally_;
+  std::optional<Scheduler> scheduler_;
   Connection* connection_ = nullptr;
   std::uint64_t sequence_ = 0;
   std::optional<CudaError> deferred_;
@@ -98,6 +104,7 @@ class Executor {
   WarmKernels kernels_;
   JobState state_;
   std::array<std::optional<CudaError>, JobState::kSlots> saved_failures_;
+  std::array<Tally, JobState::kSlots> saved_tallies_;
   Aliases aliases_;
   std::uint64_t changes_digest_ = 0;
   PeerPull pull_;

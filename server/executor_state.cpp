@@ -113,11 +113,13 @@ Answer Executor::run_on_state(const Request& request) {
       }
       state_.save(command.getSaveState());
       saved_failures_[command.getSaveState()] = deferred_;
+      saved_tallies_[command.getSaveState()] = tally_;
       return {};
     case wire::Command::RESTORE_STATE:
       check(settle());
       state_.restore(command.getRestoreState());
       deferred_ = saved_failures_[command.getRestoreState()];
+      tally_.rewind_to(saved_tallies_[command.getRestoreState()]);
       return {};
     case wire::Command::DROP_STATE:
       state_.drop(command.getDropState());
@@ -162,6 +164,7 @@ Answer Executor::read_loose_state() {
     loose->setFailureMessage(deferred_->what());
   }
   event_times_.read(loose.root());
+  tally_.write(loose->initLaunches());
   return answer_of_message(loose.builder());
 }
 
@@ -173,6 +176,7 @@ void Executor::write_loose_state(CommandData& data) {
     protocol::IncomingMessage message(rest);
     const auto loose = message.root<wire::LooseState>();
     event_times_.write(loose);
+    tally_.read(loose.getLaunches());
     if (loose.getFailureStatus() != 0) {
       deferred_.emplace(static_cast<CUresult>(loose.getFailureStatus()), loose.getFailureMessage());
     }

@@ -32,23 +32,28 @@ CUfunction function_of(const Objects& objects, wire::Launch::Reader command) {
 
 }  // namespace
 
-void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, Bytes arguments,
-            CUstream stream) {
-  std::vector<CUlaunchAttribute> attributes;
-  const CUlaunchConfig config = config_of(command, stream, attributes);
+LaunchConfig::LaunchConfig(wire::Launch::Reader command, CUstream stream) {
+  driver = config_of(command, stream, attributes_);
+}
+
+CUresult LaunchConfig::launch(const Driver& cu, CUfunction function, Bytes arguments) const {
   std::size_t size = arguments.size();
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<std::byte*>(arguments.data()),
                    CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
-  check(cu.cuLaunchKernelEx(&config, function_of(objects, command), nullptr, size == 0 ? nullptr : extra));
+  return cu.cuLaunchKernelEx(&driver, function, nullptr, size == 0 ? nullptr : extra);
+}
+
+void launch(const Driver& cu, const Objects& objects, wire::Launch::Reader command, Bytes arguments,
+            CUstream stream) {
+  check(LaunchConfig(command, stream).launch(cu, function_of(objects, command), arguments));
 }
 
 int cluster_occupancy(const Driver& cu, const Objects& objects, wire::ClusterOccupancy::Reader command) {
-  std::vector<CUlaunchAttribute> attributes;
-  const CUlaunchConfig config = config_of(command.getLaunch(), nullptr, attributes);
+  const LaunchConfig config(command.getLaunch(), nullptr);
   const auto ask =
       command.getLargestSize() ? cu.cuOccupancyMaxPotentialClusterSize : cu.cuOccupancyMaxActiveClusters;
   int result = 0;
-  check(ask(&result, function_of(objects, command.getLaunch()), &config));
+  check(ask(&result, function_of(objects, command.getLaunch()), &config.driver));
   return result;
 }
 

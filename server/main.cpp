@@ -21,6 +21,7 @@ struct Options {
   unsigned gpu = 0;
   unsigned emulated_devices = 0;
   std::string faults;
+  std::optional<std::uint32_t> max_slice_blocks;
 };
 
 Options parse_options(int argc, char** argv) {
@@ -28,10 +29,14 @@ Options parse_options(int argc, char** argv) {
   Options options;
   po::options_description known;
   known.add_options()("link-fd", po::value(&options.link_fd)->required())("gpu", po::value(&options.gpu))(
-      "emulate", po::value(&options.emulated_devices))("inject-faults", po::value(&options.faults));
+      "emulate", po::value(&options.emulated_devices))("inject-faults", po::value(&options.faults))(
+      "max-slice-blocks", po::value<std::uint32_t>());
   po::variables_map given;
   po::store(po::parse_command_line(argc, argv, known), given);
   po::notify(given);
+  if (given.count("max-slice-blocks"))
+    options.max_slice_blocks = given["max-slice-blocks"].as<std::uint32_t>();
+  if (options.max_slice_blocks == 0U) throw po::error("--max-slice-blocks must be at least 1");
   return options;
 }
 
@@ -81,7 +86,7 @@ void accept_peers(DaemonLink& link, Executor& executor) try {
       faults = std::make_unique<Faults>(*backend, FaultPlan::parse(options.faults, "--inject-faults"),
                                         options.gpu);
     }
-    executor.emplace(*backend, faults.get());
+    executor.emplace(*backend, faults.get(), options.max_slice_blocks);
     link.announce_ready(backend->describe(), backend->gpu_count());
   } catch (const CudaError& error) {
     link.announce_failure(std::string("cannot prepare the GPU: ") + backend->status_name(error.status()));

@@ -12,26 +12,52 @@ namespace dscuda::server {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDerived = ".d1";  // The content, then its digest.
+
 std::optional<std::vector<std::byte>> ModuleCache::find(const protocol::ImageDigest& digest) const {
-  const fs::path path = path_of(digest);
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (folder_.empty() || error || size > protocol::kMaxImageBytes) return std::nullopt;
-  std::vector<std::byte> image(size);
-  std::ifstream(path, std::ios::binary)
-      .read(reinterpret_cast<char*>(image.data()), static_cast<std::streamsize>(size));
-  if (protocol::digest_of(image) != digest) return std::nullopt;
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  auto image = read(path_of(digest));
+  if (image && protocol::digest_of(*image) != digest) return std::nullopt;
   return image;
 }
 
 void ModuleCache::store(Bytes image) const {
-  if (folder_.empty() || image.size() > max_bytes_) return;
-  shrink_to(max_bytes_ - image.size());
-  const fs::path path = path_of(protocol::digest_of(image));
+  if (!folder_.empty()) write(path_of(protocol::digest_of(image)), image);
+}
+
+std::optional<std::vector<std::byte>> ModuleCache::find_derived(const protocol::ImageDigest& key) const {
+  auto content = read(path_of(key, kDerived));
+  protocol::ImageDigest digest;
+  if (!content || content->size() < digest.size()) return std::nullopt;
+  std::copy(content->end() - digest.size(), content->end(), digest.begin());
+  content->resize(content->size() - digest.size());
+  if (protocol::digest_of(*content) != digest) return std::nullopt;
+  return content;
+}
+
+void ModuleCache::store_derived(const protocol::ImageDigest& key, Bytes content) const {
+  const protocol::ImageDigest digest = protocol::digest_of(content);
+  std::vector<std::byte> file(content.size() + digest.size());
+  std::copy(digest.begin(), digest.end(), std::copy(content.begin(), content.end(), file.begin()));
+  write(path_of(key, kDerived), file);
+}
+
+std::optional<std::vector<std::byte>> ModuleCache::read(const fs::path& path) const {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (folder_.empty() || error || size > protocol::kMaxImageBytes) return std::nullopt;
+  std::vector<std::byte> content(size);
+  std::ifstream(path, std::ios::binary)
+      .read(reinterpret_cast<char*>(content.data()), static_cast<std::streamsize>(size));
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  return content;
+}
+
+void ModuleCache::write(const fs::path& path, Bytes content) const {
+  if (folder_.empty() || content.size() > max_bytes_) return;
+  shrink_to(max_bytes_ - content.size());
   const fs::path partial = path.string() + "." + std::to_string(getpid());
   std::ofstream file(partial, std::ios::binary);
-  file.write(reinterpret_cast<const char*>(image.data()), static_cast<std::streamsize>(image.size()));
+  file.write(reinterpret_cast<const char*>(content.data()), static_cast<std::streamsize>(content.size()));
   file.close();
   std::error_code error;
   fs::last_write_time(partial, fs::file_time_type::clock::now(), error);
@@ -54,10 +80,10 @@ ModuleCache::KeptImage ModuleCache::keep(const protocol::ImageDigest& digest,
   };
 }
 
-fs::path ModuleCache::path_of(const protocol::ImageDigest& digest) const {
+fs::path ModuleCache::path_of(const protocol::ImageDigest& digest, const char* suffix) const {
   char hex[2 * sizeof digest + 1];
   sodium_bin2hex(hex, sizeof hex, reinterpret_cast<const unsigned char*>(digest.data()), digest.size());
-  return folder_ / (std::string(hex) + ".v1");
+  return folder_ / (std::string(hex) + suffix);
 }
 
 void ModuleCache::shrink_to(std::uint64_t bytes) const {

@@ -21,13 +21,19 @@ class ModuleCache {
   // Makes room by removing the images that were used longest ago.
   void store(Bytes image) const;
 
+  // What was made from an image, under a key that covers all it was made from. It shares the images' room.
+  std::optional<std::vector<std::byte>> find_derived(const protocol::ImageDigest& key) const;
+  void store_derived(const protocol::ImageDigest& key, Bytes content) const;
+
   // For an image that may be needed once more. A large one is left on disk if it is here, in an open file,
   // which outlasts its removal. Reading that may throw a CudaError.
   using KeptImage = std::function<std::vector<std::byte>()>;
   KeptImage keep(const protocol::ImageDigest& digest, std::vector<std::byte> image) const;
 
  private:
-  std::filesystem::path path_of(const protocol::ImageDigest& digest) const;
+  std::filesystem::path path_of(const protocol::ImageDigest& digest, const char* suffix = ".v1") const;
+  std::optional<std::vector<std::byte>> read(const std::filesystem::path& path) const;
+  void write(const std::filesystem::path& path, Bytes content) const;
   void shrink_to(std::uint64_t bytes) const;
 
   std::filesystem::path folder_;

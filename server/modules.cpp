@@ -52,12 +52,16 @@ std::vector<std::byte> Modules::fetch(wire::LoadModule::Reader command, CommandD
   return std::move(*found);
 }
 
-void Modules::load(ObjectId id, Bytes image, bool was_sent) {
+bool Modules::load(ObjectId id, Bytes image, bool was_sent, const void* substitute) {
   CompilerLog log;
   CUmodule module = nullptr;
-  log.check(cu_.cuModuleLoadDataEx(&module, image.data(), CompilerLog::kCount, log.names(), log.values()));
+  const CUresult status = cu_.cuModuleLoadDataEx(&module, substitute ? substitute : image.data(),
+                                                 CompilerLog::kCount, log.names(), log.values());
+  if (substitute && status != CUDA_SUCCESS) return load(id, image, was_sent);
+  log.check(status);
   objects_.add(id, Kind::module, own(module, cu_.cuModuleUnload));
   if (was_sent) cache_.store(image);
+  return substitute != nullptr;
 }
 
 ModuleCache::KeptImage Modules::keep(wire::LoadModule::Reader command, std::vector<std::byte> image) const {

@@ -15,8 +15,11 @@ class Modules {
 
   // Two steps, so that loading can be tried again. An image that was sent is cached once it has loaded.
   std::vector<std::byte> fetch(wire::LoadModule::Reader command, CommandData& data) const;
-  void load(ObjectId id, Bytes image, bool was_sent);
+  // A `substitute` is loaded in the image's place if the driver takes it, and `load` says whether it did.
+  bool load(ObjectId id, Bytes image, bool was_sent, const void* substitute = nullptr);
   ModuleCache::KeptImage keep(wire::LoadModule::Reader command, std::vector<std::byte> image) const;
+
+  const ModuleCache& cache() const { return cache_; }
 
   Answer link(wire::Link::Reader command, CommandData& data) const;
   Answer find_function(wire::FindSymbol::Reader command);

@@ -4,10 +4,19 @@
 
 #include <cstring>
 #include <fstream>
+#include <numeric>
 
 #include "common/base/notice.h"
 
 namespace dscuda::client {
+
+void Report::note_launches(std::uint64_t name, const LaunchCounts& counts) {
+  const auto total = [](const LaunchCounts& of) {
+    return std::accumulate(of.begin(), of.end(), std::uint64_t{0});
+  };
+  const std::lock_guard lock(mutex_);
+  if (LaunchCounts& known = tallies_[name]; total(counts) > total(known)) known = counts;
+}
 
 void Report::write(const std::string& path) const {
   const std::pair<const char*, const Counter&> counters[] = {
@@ -26,11 +35,16 @@ void Report::write(const std::string& path) const {
       {"replaced_replicas", replaced_replicas},
       {"migrations", migrations},
       {"failovers", failovers},
-      {"sliced_launches", sliced_launches},
       {"split_launches", split_launches},
   };
   std::string text = "{\n  \"version\": 1";
   for (const auto& [key, counter] : counters) text += fmt::format(",\n  \"{}\": {}", key, counter.load());
+  for (std::size_t form = 0; form < kLaunchForms; ++form) {
+    const std::lock_guard lock(mutex_);
+    std::uint64_t count = 0;
+    for (const auto& [name, counts] : tallies_) count += counts[form];
+    text += fmt::format(",\n  \"{}\": {}", kLaunchFormKeys[form], count);
+  }
   std::ofstream file(path);
   file << text << "\n}\n";
   file.close();

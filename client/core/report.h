@@ -3,7 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <string>
+
+#include "common/protocol/launch_form.h"
 
 namespace dscuda::client {
 
@@ -25,11 +29,17 @@ struct Report {
   Counter replaced_replicas = 0;
   Counter migrations = 0;
   Counter failovers = 0;
-  Counter sliced_launches = 0;
   Counter split_launches = 0;
+
+  // A LaunchTally of the schema. Every server of a virtual GPU tells the same story, and the longest is kept.
+  void note_launches(std::uint64_t name, const LaunchCounts& counts);
 
   // Tells the user if the file cannot be written.
   void write(const std::string& path) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::uint64_t, LaunchCounts> tallies_;
 };
 
 }  // namespace dscuda::client

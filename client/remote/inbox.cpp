@@ -21,6 +21,14 @@ void print(Bytes text, std::FILE* stream) {
   std::fflush(stream);
 }
 
+void note_launches(wire::LaunchTally::Reader tally, Report& report) {
+  LaunchCounts counts{};
+  for (unsigned i = 0; i < std::min<std::size_t>(tally.getCounts().size(), counts.size()); ++i) {
+    counts[i] = tally.getCounts()[i];
+  }
+  report.note_launches(tally.getFirstModule(), counts);
+}
+
 }  // namespace
 
 Inbox::Inbox(Lane& lane, protocol::Stripes& stripes, Report& report, Fail fail)
@@ -99,6 +107,7 @@ void Inbox::read_reply() {
   const std::uint64_t before = output_bytes_.fetch_add(output.size());
   print(output.subspan(std::min(output.size(), std::max(shown_before_.load(), before) - before)), stdout);
   print(protocol::as_bytes(reply.getStandardError()), stderr);
+  if (reply.hasLaunches()) note_launches(reply.getLaunches(), report_);
   if (reply.getSequence() == 0) return;
 
   std::unique_lock lock(mutex_);

@@ -102,6 +102,15 @@ struct Reply {
 
   standardOutput @5 :Data;  # What device code has printed since the last reply.
   standardError @6 :Data;
+
+  launches @7 :LaunchTally;  # From a server that slices, if it has launched anything since the last reply.
+}
+
+struct LaunchTally {
+  # How all the launches on one virtual GPU have run so far. It is part of the state: restoreState takes it
+  # back, and LooseState carries it on. So of two with one name, that with more launches is the later.
+  firstModule @0 :UInt64;  # The name: the id of the first module that was loaded there.
+  counts @1 :List(UInt64);  # Indexed by LaunchForm (common/protocol/launch_form.h).
 }
 
 struct Call {
@@ -362,6 +371,7 @@ struct LooseState {
   failureStatus @1 :Int32;  # Of a queued command, waiting for the next synchronization.
   failureMessage @2 :Text;
   events @3 :List(EventTime);  # Those that were recorded and keep time.
+  launches @4 :LaunchTally;
 
   struct EventTime {
     event @0 :UInt64;

@@ -33,6 +33,11 @@ int Backend::attribute(CUdevice_attribute which) const {
   return value;
 }
 
+unsigned Backend::architecture() const {
+  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 GpuDescription Backend::describe() const {
   GpuDescription gpu;
   char name[256] = {};

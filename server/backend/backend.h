@@ -40,6 +40,7 @@ class Backend {
   unsigned gpu_count() const { return gpu_count_; }
   bool emulated() const { return emulated_; }
   int attribute(CUdevice_attribute which) const;
+  unsigned architecture() const;  // 90 for compute capability 9.0.
   GpuDescription describe() const;
 
   void make_current() const;

@@ -18,9 +18,7 @@ ModuleVariables variables_in(const Backend& backend, Bytes image) {
     for (const std::string& unit : emulated::ptx_units(image)) add_ptx_variables(unit, variables);
     return variables;
   }
-  const unsigned architecture = 10 * backend.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                                backend.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  return list_variables(image, {architecture, !backend.emulated()});
+  return list_variables(image, {backend.architecture(), !backend.emulated()});
 }
 
 // As the program's source has it.

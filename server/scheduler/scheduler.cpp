@@ -1,0 +1,184 @@
+#include "server/scheduler/scheduler.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <thread>
+
+#include "server/scheduler/sliced_image.h"
+
+namespace dscuda::server {
+namespace {
+
+std::optional<LaunchForm> obstacle_in(wire::Launch::Attribute::Reader attribute) {
+  const bool set = static_cast<std::uint32_t>(attribute.getLow()) != 0;
+  switch (attribute.getId()) {
+    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
+      return set ? std::optional(LaunchForm::cooperative) : std::nullopt;
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+      return set ? std::optional(LaunchForm::dependent_launch) : std::nullopt;
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+    case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
+      return set ? std::optional(LaunchForm::cluster) : std::nullopt;
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+    case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+      return std::nullopt;
+    default:
+      return LaunchForm::not_understood;
+  }
+}
+
+// Each is padded to a word.
+template <class T>
+T argument_of(wire::Call::Reader call, std::size_t index) {
+  T value;
+  std::memcpy(&value, call.getArguments().begin() + 8 * index, sizeof value);
+  return value;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Backend& backend, const Objects& objects, Completions& completions, Tally& tally,
+                     std::uint32_t max_slice_blocks)
+    : cu_(backend.driver()),
+      objects_(objects),
+      completions_(completions),
+      tally_(tally),
+      target_{backend.architecture(), !backend.emulated()},
+      max_slice_blocks_(std::min(max_slice_blocks, slicing::kMaxSliceBlocks)) {}
+
+void Scheduler::load(Modules& modules, ObjectId id, Bytes image, bool was_sent, bool exact) {
+  slicing::SlicedModule sliced = sliced_image(modules.cache(), image, target_, exact);
+  const char* substitute = sliced.image.empty() ? nullptr : sliced.image.c_str();
+  if (!modules.load(id, image, was_sent, substitute) && substitute)
+    sliced.obstacles.of_module = LaunchForm::driver;
+  modules_[id] = std::move(sliced.obstacles);
+}
+
+Answer Scheduler::find_function(Modules& modules, wire::FindSymbol::Reader command) {
+  const ObjectId module{command.getModule()}, id{command.getId()};
+  const std::string name = command.getName().cStr();
+  objects_.share(module, Kind::module);
+  const slicing::Obstacles& obstacles = modules_.at(module);
+  require(obstacles.of_module || !name.ends_with(slicing::kTwinSuffix), CUDA_ERROR_NOT_FOUND);
+  Answer answer = modules.find_function(command);
+  const std::optional<LaunchForm> obstacle = obstacles.find(name);
+  kernels_[id] = obstacle ? Kernel{obstacle} : twin_in(module, name, id);
+  return answer;
+}
+
+Scheduler::Kernel Scheduler::twin_in(ObjectId module, const std::string& name, ObjectId function) const {
+  const auto original = objects_.get<CUfunction>(function, Kind::function);
+  Twin twin;
+  if (cu_.cuModuleGetFunction(&twin.function, objects_.get<CUmodule>(module, Kind::module),
+                              slicing::twin_of(name).c_str()) != CUDA_SUCCESS) {
+    return {LaunchForm::driver};
+  }
+  for (std::size_t index = 0, offset = 0, size = 0, twin_size = 0;; ++index) {
+    if (cu_.cuFuncGetParamInfo(twin.function, index, &twin.slice_offset, &twin_size) != CUDA_SUCCESS) break;
+    if (cu_.cuFuncGetParamInfo(original, index, &offset, &size) != CUDA_SUCCESS) return {.twin = twin};
+    if (offset != twin.slice_offset) break;
+    twin.argument_bytes = offset + size;
+  }
+  return {LaunchForm::driver};
+}
+
+std::optional<LaunchForm> Scheduler::obstacle_to(const Kernel& kernel, wire::Launch::Reader command,
+                                                 Bytes arguments) const {
+  for (const auto attribute : command.getAttributes()) {
+    if (const auto obstacle = obstacle_in(attribute)) return obstacle;
+  }
+  if (kernel.cluster_axes != 0) return LaunchForm::cluster;
+  if (kernel.obstacle) return kernel.obstacle;
+  // What becomes of a malformed launch is for the driver to say.
+  if (!slicing::is_valid(grid_of(command)) || arguments.size() != kernel.twin.argument_bytes)
+    return LaunchForm::driver;
+  if (slicing::blocks_in(grid_of(command)) <= max_slice_blocks_) return LaunchForm::one_slice;
+  return std::nullopt;
+}
+
+void Scheduler::launch(wire::Launch::Reader command, Bytes arguments, ObjectId stream) {
+  const auto kernel = kernels_.find(ObjectId{command.getFunction()});
+  require(kernel != kernels_.end(), CUDA_ERROR_INVALID_HANDLE);
+  const auto handle = objects_.get<CUstream>(stream, Kind::stream);
+  const std::optional<LaunchForm> obstacle = obstacle_to(kernel->second, command, arguments);
+  if (!obstacle) {
+    SlicedLaunch sliced(cu_, kernel->second.twin, command, arguments, handle);
+    if (const auto form = run_slices(sliced, slicing::blocks_in(grid_of(command)), stream))
+      return tally_.add(*form);
+  }
+  server::launch(cu_, objects_, command, arguments, handle);
+  tally_.add(obstacle.value_or(LaunchForm::driver));
+}
+
+std::optional<LaunchForm> Scheduler::run_slices(SlicedLaunch& launch, std::uint64_t blocks, ObjectId stream) {
+  // With more than this left, even the largest slices would flood the queue.
+  constexpr std::uint64_t kMostAtOnce = SliceWindow::kSlices * slicing::kMaxSliceBlocks;
+  SliceWindow& window = windows_[stream];
+  LaunchForm form = LaunchForm::sliced;
+  std::uint64_t next = 0;
+  try {
+    while (next < blocks) {
+      const bool room = window.await_room(cu_, completions_);
+      if (!room && blocks - next > kMostAtOnce) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        continue;
+      }
+      const auto count =
+          std::min<std::uint64_t>(blocks - next, room ? max_slice_blocks_ : slicing::kMaxSliceBlocks);
+      if (count > max_slice_blocks_) form = LaunchForm::stalled;
+      check(launch.run(next, count));
+      next += count;
+      if (room) window.note_slice(cu_, objects_.get<CUstream>(stream, Kind::stream));
+    }
+  } catch (const CudaError& failure) {
+    if (next == 0) return std::nullopt;
+    if (failure.status() != CUDA_ERROR_OUT_OF_MEMORY) throw;
+    // A command that lacked memory is tried again, which would run these blocks twice.
+    throw CudaError(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+                    fmt::format("the GPU ran out of memory after {} of a launch's {} blocks. Use less of it",
+                                next, blocks));
+  }
+  return form;
+}
+
+void Scheduler::note_call(wire::Call::Reader call) {
+  if (call.getId() == calls::cuGraphLaunch::kId) {
+    return tally_.add(LaunchForm::graph, launches_in_graph_[argument_of<ObjectId>(call, 0)]);
+  }
+  const bool sets_attribute = call.getId() == calls::cuFuncSetAttribute::kId;
+  if (!sets_attribute && call.getId() != calls::cuFuncSetCacheConfig::kId) return;
+  Kernel& kernel = kernels_.at(argument_of<ObjectId>(call, 0));
+  if (kernel.obstacle) return;
+  CUresult status = CUDA_SUCCESS;
+  if (sets_attribute) {
+    const auto attribute = argument_of<CUfunction_attribute>(call, 1);
+    const auto value = argument_of<int>(call, 2);
+    if (const unsigned axis = attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH; axis < 3) {
+      kernel.cluster_axes = (kernel.cluster_axes & ~(1U << axis)) | unsigned{value != 0} << axis;
+    } else {
+      status = cu_.cuFuncSetAttribute(kernel.twin.function, attribute, value);
+    }
+  } else {
+    status = cu_.cuFuncSetCacheConfig(kernel.twin.function, argument_of<CUfunc_cache>(call, 1));
+  }
+  if (status != CUDA_SUCCESS) kernel.obstacle = LaunchForm::driver;
+}
+
+void Scheduler::note_graph(wire::BuildGraph::Reader command) {
+  std::uint64_t launches = 0;
+  for (const auto node : command.getNodes()) launches += node.getCommand().isLaunch();
+  launches_in_graph_[ObjectId{command.getId()}] = launches;
+}
+
+void Scheduler::release(ObjectId id) {
+  modules_.erase(id);
+  kernels_.erase(id);
+  launches_in_graph_.erase(id);
+  windows_.erase(id);
+}
+
+}  // namespace dscuda::server
