@@ -23,14 +23,15 @@ class Chooser {
                       "this release does not support split GPUs (`+`) in the server list. Name each GPU as "
                       "HOST[@PORT][:GPU], with spaces between virtual GPUs and commas between replicas");
         }
-        if (!members.front().is_auto()) ++uses_[site_of(members.front()).gpu_key];
+        if (!members.front().is_auto() && reachable(members.front()))
+          ++uses_[site_of(members.front()).gpu_key];
       }
     }
     std::vector<Replicas> gpus;
     for (const VirtualGpuSpec& spec : specs) {
       Replicas& replicas = gpus.emplace_back();
       for (const std::vector<ServerName>& members : spec.replicas)
-        replicas.push_back(members.front().is_auto() ? best() : site_of(members.front()));
+        replicas.push_back(members.front().is_auto() ? best() : site_or_spare(members.front()));
     }
     return gpus;
   }
@@ -59,12 +60,31 @@ class Chooser {
     return *found_;
   }
 
-  const NodeStatus& node_of(const ServerName& server) {
+  bool reachable(const ServerName& server) {
     const std::pair key(server.host, server.port);
-    auto known = nodes_.find(key);
-    if (known == nodes_.end())
-      known = nodes_.emplace(key, DaemonClient(server, find_client_credentials(Role::user)).describe()).first;
-    return known->second;
+    try {
+      if (!nodes_.contains(key) && !failures_.contains(key))
+        nodes_.emplace(key, DaemonClient(server, find_client_credentials(Role::user)).describe());
+    } catch (const Error& error) {
+      failures_.emplace(key, error);
+    }
+    return nodes_.contains(key);
+  }
+
+  const NodeStatus& node_of(const ServerName& server) {
+    if (!reachable(server)) throw Error(failures_.at({server.host, server.port}));
+    return nodes_.at({server.host, server.port});
+  }
+
+  Site site_or_spare(const ServerName& server) {
+    for (const ServerName& spare : reachable(server) ? std::vector<ServerName>{} : configured_spares()) {
+      if (spare.is_auto() || !reachable(spare) || uses_[site_of(spare).gpu_key]++ > 0) continue;
+      notify(
+          NoticeLevel::warning,
+          fmt::format("{}. Using {} instead", failures_.at({server.host, server.port}).what(), spare.text()));
+      return site_of(spare);
+    }
+    return site_of(server);
   }
 
   Site site_of(const ServerName& server) { return site_on(node_of(server), server); }
@@ -95,6 +115,7 @@ class Chooser {
 
   std::optional<std::vector<discovery::FoundNode>> found_;
   std::map<std::pair<std::string, std::uint16_t>, NodeStatus> nodes_;
+  std::map<std::pair<std::string, std::uint16_t>, Error> failures_;
   std::map<std::string, unsigned> uses_;
 };
 

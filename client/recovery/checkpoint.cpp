@@ -26,7 +26,7 @@ std::optional<std::size_t> find(const Chunks& chunks, const ChunkDigest& chunk) 
 }  // namespace
 
 void CheckpointStore::fetch(peer::StateSource& source, const Checkpoint& last, Checkpoint& next,
-                            Report& report) {
+                            const std::function<void(std::size_t)>& arrived) {
   std::vector<bool> taken;
   for (const std::uint64_t slot : last.slots) {
     if (slot == kNoSlot) continue;
@@ -46,7 +46,7 @@ void CheckpointStore::fetch(peer::StateSource& source, const Checkpoint& last, C
     changed.push_back(chunk);
   }
   source.read(peer::View::snapshot, changed, [&](unsigned, ChunkSpan chunks, Bytes bytes) {
-    report.checkpoint_bytes += bytes.size();
+    arrived(bytes.size());
     for (const ChunkDigest& chunk : chunks) {
       const auto index = find(next.chunks, chunk);
       if (!index || chunk.bytes > kChunkBytes || digest_of(bytes.first(chunk.bytes)) != chunk.digest)
@@ -59,7 +59,9 @@ void CheckpointStore::fetch(peer::StateSource& source, const Checkpoint& last, C
 
 void CheckpointStore::restore(const Checkpoint& checkpoint, Home& home) const {
   if (checkpoint.loose_state.empty()) return;
-  Rebuild(home.remote).catch_up(checkpoint.objects);
+  Rebuild rebuild(home.remote);
+  rebuild.catch_up(checkpoint.objects);
+  home.unbuilt = rebuild.unbuilt();
   Chunks stored;  // A fresh server's memory is zeros.
   std::copy_if(checkpoint.chunks.begin(), checkpoint.chunks.end(), std::back_inserter(stored),
                [](const ChunkDigest& chunk) { return chunk.digest != 0; });
@@ -75,7 +77,7 @@ void CheckpointStore::restore(const Checkpoint& checkpoint, Home& home) const {
   });
   if (chunk_digests(home.remote) != checkpoint.chunks)
     throw CudaError(CUDA_ERROR_ECC_UNCORRECTABLE, "its memory does not match the checkpoint after the copy");
-  write_loose_state(home, checkpoint.loose_state);
+  write_loose_state(home.remote, checkpoint.loose_state);
 }
 
 }  // namespace dscuda::client

@@ -22,8 +22,10 @@ class CheckpointStore {
  public:
   explicit CheckpointStore(const std::string& folder) : file_(folder, "a checkpoint") {}
 
-  // Gives `next` the memory in a server's snapshot. It leaves `last` whole, and no other.
-  void fetch(peer::StateSource& source, const Checkpoint& last, Checkpoint& next, Report& report);
+  // Gives `next` the memory in a server's snapshot. It leaves `last` whole, and no other. `arrived` is called
+  // on several threads, and may throw.
+  void fetch(peer::StateSource& source, const Checkpoint& last, Checkpoint& next,
+             const std::function<void(std::size_t bytes)>& arrived);
 
   // For a fresh server. Throws a CudaError with a clause about it, unless its state is then the checkpoint's.
   void restore(const Checkpoint& checkpoint, Home& home) const;

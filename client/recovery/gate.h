@@ -11,8 +11,13 @@ class Gate {
  public:
   void lock() {
     if (wanted_.load(std::memory_order_relaxed)) const std::lock_guard pass(turnstile_);
+    if (mutex_.try_lock()) return;
+    ++waiters_;
     mutex_.lock();
+    --waiters_;
   }
+
+  bool has_waiters() const { return waiters_ > 0; }
 
   void unlock() { mutex_.unlock(); }
 
@@ -29,6 +34,7 @@ class Gate {
   std::mutex mutex_;
   std::mutex turnstile_;
   std::atomic<bool> wanted_ = false;
+  std::atomic<unsigned> waiters_ = 0;
 };
 
 }  // namespace dscuda::client

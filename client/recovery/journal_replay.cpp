@@ -17,11 +17,13 @@ struct Check : Completion {
 
 class JournalReplay {
  public:
-  JournalReplay(Home& home, Flights& flights) : server_(home.remote), flights_(flights) {}
+  JournalReplay(Home& home, Flights& flights, std::function<void()> diverged)
+      : server_(home.remote), unbuilt_(home.unbuilt), flights_(flights), diverged_(std::move(diverged)) {}
 
   void run(Journal::Position position, Command& command, Bytes data,
            const std::shared_ptr<Journal::Answer>& answer) {
     await_checks(position);
+    unbuilt_.build_for(command, server_);
     if (answer && answer->given) return check(command, *answer);
     if (answer) return server_.submit(command, {}, flights_.launch(answer));
     if (command->getReplyWanted() && calls::traits_of(command.root()).mode != calls::Mode::queued) {
@@ -36,7 +38,8 @@ class JournalReplay {
       Check& check = *checks_.begin()->second;
       server_.wait(check);
       if (check.status == check.expected.status) {
-        faithful_ &= check.status != CUDA_SUCCESS || check.digest == check.expected.digest;
+        if (check.status == CUDA_SUCCESS && check.digest != check.expected.digest && diverged_)
+          std::exchange(diverged_, nullptr)();
       } else if (!server_.loss()) {
         throw CudaError(check.status,
                         fmt::format("the replay gave CUDA status {} where the program had seen {}",
@@ -45,8 +48,6 @@ class JournalReplay {
     }
     if (server_.loss()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, "its server was lost");
   }
-
-  bool faithful() const { return faithful_; }
 
  private:
   void check(Command& command, const Journal::Answer& answer) {
@@ -63,18 +64,18 @@ class JournalReplay {
   }
 
   Remote& server_;
+  UnbuiltGraphs& unbuilt_;
   Flights& flights_;
+  std::function<void()> diverged_;
   std::multimap<Journal::Position, std::shared_ptr<Check>> checks_;
-  bool faithful_ = true;
 };
 
 }  // namespace
 
-bool replay(const Journal& journal, Home& home, Flights& flights) {
-  JournalReplay replay(home, flights);
+void replay(const Journal& journal, Home& home, Flights& flights, const std::function<void()>& diverged) {
+  JournalReplay replay(home, flights, diverged);
   journal.for_each([&](auto&&... entry) { replay.run(entry...); });
   replay.await_checks(journal.end());
-  return replay.faithful();
 }
 
 }  // namespace dscuda::client

@@ -16,7 +16,6 @@ using namespace std::chrono_literals;
 using Phase = MoveStatus::Phase;
 
 constexpr auto kLookPeriod = 50ms;
-constexpr auto kDrillPatience = 100ms;
 
 ServerName one_server(const std::string& text) {
   const std::vector<VirtualGpuSpec> gpus = parse_server_list(text, "the target");
@@ -59,9 +58,10 @@ void Keeper::attend(const HomePtr& home) {
 
 void Keeper::obey(const HomePtr& home, orders::Order::Reader order) {
   if (order.isEnd()) {
-    return residence_.end(CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE,
-                                    fmt::format("the job was ended on {}: {}", home->site.name.text(),
-                                                printable(order.getEnd().cStr(), kKiB))));
+    const std::string why = fmt::format("the job was ended on {}: {}", home->site.name.text(),
+                                        printable(order.getEnd().cStr(), kKiB));
+    placement_.end_job(why);
+    return residence_.end(CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, why));
   }
   const std::lock_guard lock(mutex_);
   if (closing_ || line_->home() != home) return;
@@ -91,7 +91,10 @@ void Keeper::work() {
     if (const std::lock_guard busy(busy_); order) {
       carry_out(*order);
     } else if (protection_) {
-      protection_->look_after();
+      protection_->look_after([this] {
+        const std::lock_guard guard(mutex_);
+        return !orders_.empty();
+      });
     }
     order.reset();
     lock.lock();
@@ -126,7 +129,9 @@ void Keeper::move_now() {
   if (!busy) return;
   const HomePtr source = residence_.home();
   try {
-    residence_.bring_to_rest(source, kDrillPatience, [] {});
+    residence_.bring_to_rest(source, kFirstPatience, [deadline = Residence::Clock::now() + kFirstPatience] {
+      if (Residence::Clock::now() > deadline) throw Hopeless("its kernels are still running");
+    });
   } catch (const Hopeless&) {
     return;  // A kernel may be waiting for the call that this holds up.
   }

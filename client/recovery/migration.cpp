@@ -12,6 +12,8 @@ namespace {
 using Clock = Residence::Clock;
 using Phase = MoveStatus::Phase;
 
+constexpr std::chrono::minutes kPatienceForKernels{10};
+constexpr std::chrono::milliseconds kRespite{20};
 constexpr int kMaxLiveRounds = 8;
 constexpr std::uint64_t kSmallRoundBytes = 8 * kMiB;
 
@@ -89,23 +91,34 @@ class Migration {
     }
 
     enter(Phase::WAITING_FOR_KERNELS);
-    const Residence::Rest rest = residence_.bring_to_rest(request_.source, kPatienceForKernels, [&] {
-      if (target->remote.loss()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, "its server was lost");
-    });
-    const std::vector<std::byte> loose = read_loose_state(source_);
+    const Residence::Rest rest = bring_to_rest(*target);
+    const std::vector<std::byte> loose = read_loose_state(source_.remote);
     if (const std::string obstacle = obstacle_in(loose); !obstacle.empty()) throw Hopeless(obstacle);
     if (residence_.needs.launches_cooperatively != needs.launches_cooperatively)
       require_compatible(target->site.gpu, needs.like, true);
     if (residence_.objects.version() != version) rebuild.catch_up(residence_.objects.entries());
     transfer->round(true);
-    write_loose_state(*target, loose);
+    write_loose_state(target->remote, loose);
     target->output_before = source_.output_bytes();
+    target->unbuilt = rebuild.unbuilt();
     watch_.commit();
     residence_.move_in(target);
     watch_.update([&](MoveStatus& status) {  // Before the program can go on, and perhaps end.
       status.phase = Phase::MOVED;
       status.pause = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - rest.since);
     });
+  }
+
+  // The program is let through between ever longer waits.
+  Residence::Rest bring_to_rest(const Home& target) {
+    const auto waiting = [&, deadline = Clock::now() + kPatienceForKernels] {
+      if (target.remote.loss()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, "its server was lost");
+      if (Clock::now() > deadline) throw Hopeless("its kernels were still running after ten minutes");
+    };
+    for (Clock::duration patience = kFirstPatience;; patience *= 2) {
+      if (auto rest = residence_.bring_to_rest(request_.source, patience, waiting)) return std::move(*rest);
+      std::this_thread::sleep_for(kRespite);
+    }
   }
 
   // Gives the version of the object log that the target then has.

@@ -59,6 +59,7 @@ HomePtr Mobile::dispatch(Command& command, Bytes data, const std::shared_ptr<Com
   if (const auto ending = residence_.ending()) {
     if (completion) fail(*completion, *ending);
   } else if (!completion) {
+    home_->unbuilt.build_for(command, home_->remote);
     home_->remote.submit(command, data, nullptr);
     note(purpose, command, data);
   } else if (purpose != Purpose::reading && (purpose != Purpose::question || protection_)) {
@@ -92,7 +93,8 @@ void Mobile::ask(Purpose purpose, Command& command, Bytes data,
   const auto alias =
       make_repeatable(command, outcome->destination.empty() ? Bytes(outcome->answer) : outcome->destination);
   note(purpose, command, data);
-  if (alias) {  // This server has no use for it, but refuses one that overlaps an alias from an earlier server.
+  if (alias) {  // This server has no use for it, but refuses one that overlaps an alias from an earlier
+                // server.
     home_->remote.submit(*alias, {}, nullptr);
     note(Purpose::setting, *alias, {});
   }

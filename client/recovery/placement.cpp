@@ -36,8 +36,11 @@ class Placement::Attempts {
     if (HomePtr home = first_of(placement_.spares_, true)) return home;
     if (HomePtr home = first_of(search_.hints, true)) return home;
     if (HomePtr home = first_of(discovered(), true)) return home;
-    if (search_.may_return && search_.leaving) postponed_.push_back(search_.leaving->name);
-    return first_of(std::exchange(postponed_, {}), false);
+    if (search_.may_return && search_.leaving) {
+      if (HomePtr home = first_of(std::exchange(on_lost_node_, {}), true, true)) return home;
+      if (HomePtr home = first_of({search_.leaving->name}, false)) return home;
+    }
+    return first_of(std::exchange(in_use_, {}), false);
   }
 
   std::string reasons() const {
@@ -54,13 +57,17 @@ class Placement::Attempts {
     }
   }
 
-  HomePtr first_of(const std::vector<ServerName>& names, bool choosy) {
+  bool is_on_lost_node(const ServerName& name) const {
+    return search_.may_return && search_.leaving && name.host == search_.leaving->name.host &&
+           name.port == search_.leaving->name.port;
+  }
+
+  // If `choosy`, it leaves some for later.
+  HomePtr first_of(const std::vector<ServerName>& names, bool choosy, bool also_lost_node = false) {
     for (const ServerName& name : names) {
-      // The node that was lost may take seconds not to answer.
       if (name.is_auto() || (choosy && search_.leaving && name == search_.leaving->name)) continue;
-      if (choosy && search_.may_return && search_.leaving && name.host == search_.leaving->name.host &&
-          name.port == search_.leaving->name.port) {
-        postponed_.push_back(name);
+      if (choosy && !also_lost_node && is_on_lost_node(name)) {  // It may take seconds not to answer.
+        on_lost_node_.push_back(name);
         continue;
       }
       try {
@@ -81,10 +88,14 @@ class Placement::Attempts {
 
     const Site site = site_on(node, name);
     const std::string& key = site.gpu_key;
-    if (!search_.only && placement_.shunned(key)) return nullptr;
+    if (!search_.only && placement_.shunned(key))
+      throw CudaError(CUDA_ERROR_ECC_UNCORRECTABLE, "it has given wrong results");
+    if (search_.passed_over.contains(key)) return nullptr;
     if (choosy && search_.leaving && key == search_.leaving->gpu_key) return nullptr;
     if (choosy && placement_.in_use(key)) {
-      postponed_.push_back(name);
+      if (search_.needs.has_siblings)
+        throw CudaError(CUDA_ERROR_INVALID_DEVICE, "the job already uses it, and replicas should stay apart");
+      in_use_.push_back(name);
       return nullptr;
     }
     if (!tried_.insert(key).second) return nullptr;
@@ -101,7 +112,8 @@ class Placement::Attempts {
   }
 
   void note(const std::string& reason) {
-    if (failures_++ < kMaxReasons) reasons_ += (reasons_.empty() ? "" : "; ") + reason;
+    if (reasons_.find(reason) == std::string::npos && failures_++ < kMaxReasons)
+      reasons_ += (reasons_.empty() ? "" : "; ") + reason;
   }
 
   Placement& placement_;
@@ -109,12 +121,14 @@ class Placement::Attempts {
   const Prepare& prepare_;
   std::set<std::pair<std::string, std::uint16_t>> unreachable_;
   std::set<std::string> tried_;
-  std::vector<ServerName> postponed_;
+  std::vector<ServerName> on_lost_node_;
+  std::vector<ServerName> in_use_;
   std::string reasons_;
   std::size_t failures_ = 0;
 };
 
 HomePtr Placement::take(const Site& site, const Needs& needs) {
+  check_not_ended();
   HomePtr home(
       new Home{site, Remote(site.name.text(), admit_job(site.name, job_), report_, !needs.has_siblings)});
   if (needs.can_fail_over || needs.has_siblings) home->remote.give_up_when_refused();
@@ -125,6 +139,7 @@ HomePtr Placement::take(const Site& site, const Needs& needs) {
 }
 
 HomePtr Placement::find(const Search& search, const Prepare& prepare) {
+  check_not_ended();
   Attempts attempts(*this, search, prepare);
   if (HomePtr home = attempts.run()) return home;
   throw Error(ErrorKind::failed, attempts.reasons());
@@ -133,6 +148,16 @@ HomePtr Placement::find(const Search& search, const Prepare& prepare) {
 void Placement::shun(const std::string& gpu_key) {
   const std::lock_guard lock(mutex_);
   shunned_.insert(gpu_key);
+}
+
+void Placement::end_job(const std::string& why) {
+  const std::lock_guard lock(mutex_);
+  ended_ = why;
+}
+
+void Placement::check_not_ended() {
+  const std::lock_guard lock(mutex_);
+  if (!ended_.empty()) throw CudaError(CUDA_ERROR_DEVICE_UNAVAILABLE, ended_);
 }
 
 bool Placement::shunned(const std::string& gpu_key) {

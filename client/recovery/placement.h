@@ -2,8 +2,9 @@
 #pragma once
 
 #include <set>
-#include <stdexcept>
 
+#include "client/recovery/hopeless.h"
+#include "client/recovery/rebuild.h"
 #include "client/remote/remote.h"
 #include "common/control/node_status.h"
 
@@ -23,6 +24,7 @@ struct Home {
   const Site site;
   Remote remote;
   std::uint64_t output_before = 0;  // How much device code had printed when this server took over.
+  UnbuiltGraphs unbuilt;
 
   std::uint64_t output_bytes() const { return output_before + remote.output_bytes(); }
 };
@@ -37,11 +39,6 @@ struct Needs {
   bool has_siblings = false;  // It is one of several replicas.
 };
 
-// A failure that another server would not cure.
-struct Hopeless : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // One for the process. Thread-safe.
 class Placement {
  public:
@@ -49,6 +46,7 @@ class Placement {
     Needs needs;
     std::optional<ServerName> only;
     std::vector<ServerName> hints;
+    std::set<std::string> passed_over;  // Keys of GPUs.
     std::optional<Site> leaving;
     bool may_return = false;  // To a fresh server on the GPU that it leaves, if all else fails.
   };
@@ -61,12 +59,16 @@ class Placement {
   HomePtr take(const Site& site, const Needs& needs);
 
   // Tries the spares, the hints, then what discovery finds; but GPUs that the job already uses come last,
-  // so that replicas stay apart. The first for which `prepare` returns is the result. Otherwise it throws
+  // and for a replica not at all. The first for which `prepare` returns is the result. Otherwise it throws
   // an Error with each one's reason, or lets a Hopeless through.
   HomePtr find(const Search& search, const Prepare& prepare);
 
   // It gave wrong results, and is chosen no more unless an admin names it.
   void shun(const std::string& gpu_key);
+
+  // By its user or an admin. It takes no more servers.
+  void end_job(const std::string& why);
+  void check_not_ended();
 
  private:
   class Attempts;
@@ -80,6 +82,7 @@ class Placement {
   std::mutex mutex_;
   std::vector<std::weak_ptr<Home>> homes_;
   std::set<std::string> shunned_;
+  std::string ended_;
 };
 
 }  // namespace dscuda::client

@@ -4,6 +4,7 @@
 
 #include "client/recovery/journal_replay.h"
 #include "client/recovery/rebuild.h"
+#include "client/remote/patience.h"
 #include "common/base/error.h"
 #include "common/base/notice.h"
 
@@ -14,6 +15,14 @@ using namespace std::chrono_literals;
 
 constexpr double kFullnessToGiveUp = 16;
 constexpr unsigned kMaxFailoversInARow = 4;
+constexpr int kPatiencesToFindAServer = 5;
+
+// A job with a deep queue needs a long wait, and loses nothing by it. One whose kernel waits for the host
+// would never come to rest, and loses at most a twentieth of its time.
+constexpr auto kMaxPatience = 30s;
+constexpr int kBackOffPerPatience = 20;
+
+struct GaveWay : std::exception {};
 
 }  // namespace
 
@@ -38,13 +47,13 @@ void Protection::record(Command& command, Bytes data, std::shared_ptr<Journal::A
     return give_up_journal(full_disk.what());
   }
   const double fullness = journal_.fullness();
-  if (fullness >= 1) journal_full_.store(true, std::memory_order_relaxed);
+  if (fullness >= 1) overdue_.store(true, std::memory_order_relaxed);
   if (fullness >= kFullnessToGiveUp) give_up_journal(last_failure_);
 }
 
 void Protection::give_up_journal(const std::string& why) {
   journal_.close();
-  journal_full_ = true;
+  overdue_ = true;
   ++gaps_;
   if (unprotected_.empty())
     notify(NoticeLevel::warning, "for now the job would not survive the loss of its server: " + why);
@@ -67,18 +76,33 @@ void Protection::wait(Completion& caller) {
   }
 }
 
-void Protection::look_after() {
+void Protection::look_after(const std::function<bool()>& give_way) {
   if (residence_.loss()) {
     const auto held = residence_.gate.shut();
     return recover_if_lost();
   }
   const auto since = Clock::now() - last_attempt_;
-  if (!changed_ || since < back_off_ || (since < settings_.checkpoint_period && !journal_full_)) return;
+  if (!changed_ || since < back_off_ || (since < settings_.checkpoint_period && !overdue_)) return;
   std::string failure;
   bool job_failed = false;
   const unsigned homes = residence_.changes();
   try {
-    take_checkpoint();
+    if (!take_checkpoint([&] {
+          if (give_way()) throw GaveWay();
+        })) {
+      last_attempt_ = Clock::now();
+      back_off_ = kBackOffPerPatience * patience_;
+      if (patience_ == kMaxPatience)
+        notify_once(NoticeLevel::warning,
+                    "no checkpoint can be taken while the job's kernels keep running. A failover would have "
+                    "to replay all since the last one");
+      patience_ = std::min<Clock::duration>(2 * patience_, kMaxPatience);
+      overdue_ = true;
+      return;
+    }
+  } catch (const GaveWay&) {
+    changed_ = true;
+    return;
   } catch (const JobFailed& error) {
     failure = error.what();
     job_failed = true;
@@ -102,14 +126,15 @@ void Protection::look_after() {
                 last_failure_ + ". A failover would have to replay all since the last one");
 }
 
-void Protection::take_checkpoint() {
+bool Protection::take_checkpoint(const std::function<void()>& check) {
   const HomePtr home = residence_.home();
   Checkpoint next;
   Journal::Position position = 0;
   std::uint64_t gaps = 0;
   {
-    const Residence::Rest rest = residence_.bring_to_rest(home, kPatienceForKernels, [] {});
-    next.loose_state = read_loose_state(*home);
+    const auto rest = residence_.bring_to_rest(home, patience_, check);
+    if (!rest) return false;
+    next.loose_state = read_loose_state(home->remote);
     if (const std::string obstacle = obstacle_in(next.loose_state); !obstacle.empty())
       throw Hopeless(obstacle);
     Command save;
@@ -121,17 +146,23 @@ void Protection::take_checkpoint() {
     gaps = gaps_;
     changed_ = false;
   }
-  store_.fetch(*residence_.read_from(*home), checkpoint_, next, report_);
+  store_.fetch(*residence_.read_from(*home), checkpoint_, next, [&](std::size_t bytes) {
+    report_.checkpoint_bytes += bytes;
+    check();
+  });
 
   const auto held = residence_.gate.shut();
   if (gaps != gaps_) throw Hopeless(unprotected_);
-  if (home != residence_.home()) return;  // It failed over, and the replay need not have come to this state.
+  if (home != residence_.home())
+    return true;  // It failed over, and the replay need not have come to this state.
   std::swap(checkpoint_, next);
   journal_.drop_before(position);
-  journal_full_ = false;
+  overdue_ = false;
+  failovers_in_a_row_ = 0;
   ++report_.checkpoints;
   if (!std::exchange(unprotected_, {}).empty())
     notify(NoticeLevel::warning, "the job would survive the loss of its server again");
+  return true;
 }
 
 void Protection::recover_if_lost() {
@@ -149,6 +180,7 @@ void Protection::recover_if_lost() {
   }
   residence_.end(
       CudaError(loss->status(), fmt::format("{}. The job cannot fail over: {}", loss->what(), failure)));
+  if (!failure.empty()) notify_once(NoticeLevel::error, residence_.ending()->what());
   flights_.fail_all(*residence_.ending());
 }
 
@@ -158,18 +190,8 @@ void Protection::fail_over(const HomePtr& lost) {
     throw Hopeless(fmt::format("{} servers in a row were lost at the same point", failovers_in_a_row_));
   const auto start = Clock::now();
   output_shown_ = std::max(output_shown_, lost->output_bytes());
-  const HomePtr home = placement_.find(
-      {.needs = residence_.needs, .hints = {first_server_}, .leaving = lost->site, .may_return = true},
-      [&](const HomePtr& candidate) {
-        try {
-          restore_on(candidate);
-        } catch (...) {
-          candidate->remote.close();
-          flights_.await_silence(*candidate);
-          output_shown_ = std::max(output_shown_, candidate->output_bytes());
-          throw;
-        }
-      });
+  const HomePtr home = restore_elsewhere(lost->site);
+  changed_ = true;  // A checkpoint will show that this server is sound.
   residence_.move_in(home);
   ++report_.failovers;
   notify(settings_.drill.kind == Drill::Kind::failover ? NoticeLevel::info : NoticeLevel::warning,
@@ -179,22 +201,48 @@ void Protection::fail_over(const HomePtr& lost) {
              std::chrono::duration<double, std::milli>(Clock::now() - start).count(), journal_.length()));
 }
 
-void Protection::restore_on(const HomePtr& home) {
-  residence_.care_for(home);
-  home->output_before = checkpoint_.output_bytes;
-  home->remote.skip_output(output_shown_ - std::min(output_shown_, checkpoint_.output_bytes));
-  store_.restore(checkpoint_, *home);
-  const bool faithful = replay(journal_, *home, flights_);
-  if (!faithful) {
-    if (const std::string obstacle = obstacle_in(read_loose_state(*home)); !obstacle.empty())
-      throw Hopeless(obstacle);
-    const std::string finding =
-        "the replay did not repeat a result that the program has seen, so a kernel is nondeterministic";
-    if (settings_.strict) throw Hopeless(finding + ", which DSCUDA_STRICT=1 forbids");
-    notify(NoticeLevel::warning,
-           finding + ". The GPU's memory is that of the replay; the step counts as unverified");
-    ++report_.unverified_steps;
+// It may be this machine's network that is down, or the only daemon that is restarting.
+HomePtr Protection::restore_elsewhere(const Site& lost) {
+  const Placement::Search search{
+      .needs = residence_.needs, .hints = {first_server_}, .leaving = lost, .may_return = true};
+  for (const auto deadline = Clock::now() + kPatiencesToFindAServer * patience_from_environment();;
+       std::this_thread::sleep_for(500ms)) {
+    bool any_tried = false;
+    try {
+      return placement_.find(search, [&](const HomePtr& candidate) {
+        any_tried = true;
+        restore_on(candidate);
+      });
+    } catch (const Error&) {
+      if (any_tried || residence_.ending() || Clock::now() > deadline) throw;
+    }
   }
+}
+
+void Protection::restore_on(const HomePtr& home) {
+  try {
+    residence_.care_for(home);
+    home->output_before = checkpoint_.output_bytes;
+    home->remote.skip_output(output_shown_ - std::min(output_shown_, checkpoint_.output_bytes));
+    store_.restore(checkpoint_, *home);
+    replay(journal_, *home, flights_, [&] { note_divergence(*home); });
+  } catch (...) {
+    home->remote.close();
+    flights_.await_silence(*home);
+    output_shown_ = std::max(output_shown_, home->output_bytes());
+    throw;
+  }
+}
+
+void Protection::note_divergence(Home& home) {
+  if (const std::string obstacle = obstacle_in(read_loose_state(home.remote)); !obstacle.empty())
+    throw Hopeless(obstacle);
+  const std::string finding =
+      "the replay did not repeat a result that the program has seen, so a kernel is nondeterministic";
+  if (settings_.strict) throw Hopeless(finding + ", which DSCUDA_STRICT=1 forbids");
+  notify(NoticeLevel::warning,
+         finding + ". The GPU's memory is that of the replay; the step counts as unverified");
+  ++report_.unverified_steps;
 }
 
 }  // namespace dscuda::client

@@ -23,13 +23,17 @@ class Protection {
 
   // These must not have it.
   void wait(Completion& caller);
-  void look_after();  // Fails over, or takes a checkpoint, if it is time to.
+  // Fails over, or takes a checkpoint, if it is time to. A checkpoint is left for later once `give_way` says
+  // so.
+  void look_after(const std::function<bool()>& give_way);
 
  private:
   using Clock = Residence::Clock;
 
-  void take_checkpoint();
+  bool take_checkpoint(const std::function<void()>& check);  // False if the job would not come to rest.
+  void note_divergence(Home& home);
   void fail_over(const HomePtr& lost);
+  HomePtr restore_elsewhere(const Site& lost);
   void restore_on(const HomePtr& home);
 
   void give_up_journal(const std::string& why);
@@ -52,9 +56,10 @@ class Protection {
   unsigned failovers_in_a_row_ = 0;
 
   std::atomic<bool> changed_ = false;  // Since the last checkpoint.
-  std::atomic<bool> journal_full_ = false;
+  std::atomic<bool> overdue_ = false;  // A checkpoint is wanted whatever the period.
   Clock::time_point last_attempt_ = Clock::now();
   Clock::duration back_off_{};
+  Clock::duration patience_ = kFirstPatience;  // For the job to come to rest.
 };
 
 }  // namespace dscuda::client

@@ -27,6 +27,13 @@ std::vector<std::byte> demand(Device& device, Command& command, Bytes data) {
   return std::move(completion->answer);
 }
 
+void UnbuiltGraphs::build_those_in(Command& command, Device& server) {
+  for (const ObjectId id : names_in(command.root()).used) {
+    if (const auto graph = graphs_.extract(id))
+      server.submit(*revive(graph.mapped()->command.bytes()), {}, nullptr);
+  }
+}
+
 void Rebuild::catch_up(ObjectLog::Entries entries) {
   // What has gone makes room for what is new, at the same addresses or with the same handles.
   for (auto each = built_.rbegin(); each != built_.rend(); ++each) {
@@ -34,21 +41,21 @@ void Rebuild::catch_up(ObjectLog::Entries entries) {
   }
   // A view or a graph may be older than the memory that is now at its addresses.
   for (const auto& [serial, entry] : entries) {
-    if (entry.record->is_memory && !built_.contains(serial)) send(*entry.record);
+    if (entry.record->is_memory && !built_.contains(serial)) send(entry.record);
   }
   std::set<ObjectId> unsettled;
   for (const auto& [serial, entry] : entries) {
     if (entry.record->is_memory || built_.contains(serial)) continue;
     for (const auto& setting : entry.record->settings_then) {
-      send(*setting);
+      send(setting);
       unsettled.insert(setting->names.used.front());
     }
-    send(*entry.record);
+    send(entry.record);
   }
   for (const auto& [serial, entry] : entries) {
     const Names& names = entry.record->names;
     if (names.created == ObjectId::none && !names.used.empty() && unsettled.contains(names.used.front()))
-      send(*entry.record);
+      send(entry.record);
   }
   for (const auto& [serial, entry] : entries) {
     const auto before = built_.find(serial);
@@ -58,14 +65,14 @@ void Rebuild::catch_up(ObjectLog::Entries entries) {
   built_ = std::move(entries);
 }
 
-void Rebuild::send(const Record& record) {
-  const auto command = revive(record.command.bytes());
+void Rebuild::send(const std::shared_ptr<const Record>& record) {
+  const auto command = revive(record->command.bytes());
   if (command->root().isLoadModule()) {  // Only `call` tries the server's cache.
     await_sent();
-    demand(device_, *command, record.data);
+    demand(device_, *command, record->data);
     return;
   }
-  device_.submit(*command, record.data, sent_.emplace_back(&record, std::make_shared<Completion>()).second);
+  device_.submit(*command, record->data, sent_.emplace_back(record, std::make_shared<Completion>()).second);
 }
 
 void Rebuild::release(const Record& record) {
@@ -80,9 +87,9 @@ void Rebuild::await_sent() {
     device_.wait(*completion);
     if (completion->status == CUDA_SUCCESS) continue;
     const auto command = revive(record->command.bytes());
-    // A graph that uses memory which has been freed cannot be built again. Nor may it be launched.
-    if (command->root().isBuildGraph() && completion->status == CUDA_ERROR_INVALID_VALUE) continue;
-    throw refusal_of(command->root(), *completion);
+    if (!command->root().isBuildGraph() || completion->status != CUDA_ERROR_INVALID_VALUE)
+      throw refusal_of(command->root(), *completion);
+    unbuilt_.add(record);
   }
 }
 

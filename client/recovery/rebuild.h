@@ -5,6 +5,25 @@
 
 namespace dscuda::client {
 
+// Graphs that a fresh server could not build, because their memory was not mapped. The program may map some
+// there again, so each is built when it is next launched.
+class UnbuiltGraphs {
+ public:
+  void add(std::shared_ptr<const ObjectLog::Record> graph) {
+    graphs_[graph->names.created] = std::move(graph);
+  }
+
+  // For each command, before the server gets it.
+  void build_for(Command& command, Device& server) {
+    if (!graphs_.empty() && command->isCall()) build_those_in(command, server);
+  }
+
+ private:
+  void build_those_in(Command& command, Device& server);
+
+  std::map<ObjectId, std::shared_ptr<const ObjectLog::Record>> graphs_;
+};
+
 class Rebuild {
  public:
   explicit Rebuild(Device& device) : device_(device) {}
@@ -12,16 +31,19 @@ class Rebuild {
   // Throws a CudaError that says what the server could not make.
   void catch_up(ObjectLog::Entries entries);
 
+  const UnbuiltGraphs& unbuilt() const { return unbuilt_; }
+
  private:
   using Record = ObjectLog::Record;
 
-  void send(const Record& record);
+  void send(const std::shared_ptr<const Record>& record);
   void release(const Record& record);
   void await_sent();
 
   Device& device_;
   ObjectLog::Entries built_;
-  std::vector<std::pair<const Record*, std::shared_ptr<Completion>>> sent_;
+  UnbuiltGraphs unbuilt_;
+  std::vector<std::pair<std::shared_ptr<const Record>, std::shared_ptr<Completion>>> sent_;
 };
 
 // Why a server failed a command that another had carried out, as a clause about that server.

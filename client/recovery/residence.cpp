@@ -1,52 +1,10 @@
 #include "client/recovery/residence.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <thread>
 
-#include "client/recovery/rebuild.h"
-#include "common/servers/text_file.h"
-
 namespace dscuda::client {
-namespace {
-
 using namespace std::chrono_literals;
-
-constexpr auto kFirstPatience = 100ms;
-constexpr auto kRespite = 20ms;
-
-std::string clause_for(CUresult status) {
-  if (status == CUDA_ERROR_DEVICE_UNAVAILABLE) return "the job's server was lost";
-  if (status == CUDA_ERROR_CONTEXT_IS_DESTROYED) return "the job has ended";
-  return fmt::format("the job has failed with CUDA error {}", static_cast<int>(status));
-}
-
-}  // namespace
-
-JobFailed::JobFailed(CUresult status) : Hopeless(clause_for(status)) {}
-
-std::vector<std::byte> read_loose_state(Home& home) {
-  Command command;
-  command->setReadLooseState();
-  try {
-    return demand(home.remote, command);
-  } catch (const CudaError& error) {
-    if (error.status() != CUDA_ERROR_OUT_OF_MEMORY) throw JobFailed(error.status());
-    throw Hopeless("the job's GPU has too little free memory to gather its arrays and variables");
-  }
-}
-
-std::string obstacle_in(Bytes loose_state) {
-  return printable(protocol::IncomingMessage(loose_state).root<wire::LooseState>().getObstacle().cStr(),
-                   kKiB);
-}
-
-void write_loose_state(Home& home, Bytes loose_state) {
-  Command command;
-  command->setWriteLooseState();
-  demand(home.remote, command, loose_state);
-}
 
 HomePtr Residence::home() const {
   const std::lock_guard lock(mutex_);
@@ -63,31 +21,22 @@ void Residence::move_in(const HomePtr& home) {
   on_change_(home);
 }
 
-Residence::Rest Residence::bring_to_rest(const HomePtr& home, Clock::duration limit,
-                                         const std::function<void()>& waiting) {
-  const auto deadline = Clock::now() + limit;
-  for (Clock::duration patience = kFirstPatience;; patience *= 2) {
-    std::unique_lock<Gate> held = gate.shut();
-    Command command;
-    command->initSynchronize().setDevice();
-    command->getSynchronize().setKeepFailure(true);
-    const auto idle = std::make_shared<Completion>();
-    home->remote.submit(command, {}, idle);
+std::optional<Residence::Rest> Residence::bring_to_rest(const HomePtr& home, Clock::duration patience,
+                                                        const std::function<void()>& waiting) {
+  std::unique_lock<Gate> held = gate.shut();
+  Command command;
+  command->initSynchronize().setDevice();
+  command->getSynchronize().setKeepFailure(true);
+  const auto idle = std::make_shared<Completion>();
+  home->remote.submit(command, {}, idle);
+  for (auto start = Clock::now(), harmless_until = start; !idle->done; waiting()) {
+    if (!gate.has_waiters()) harmless_until = Clock::now();
+    if (Clock::now() - harmless_until > patience) return std::nullopt;
     // A sleep that is short beside the wait so far adds little to the pause.
-    for (const auto start = Clock::now();
-         !idle->done && Clock::now() < std::min(start + patience, deadline);) {
-      std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - start) / 64, 20us, 1ms));
-      waiting();
-    }
-    if (idle->done && idle->status != CUDA_SUCCESS) throw JobFailed(idle->status);
-    if (idle->done) return {std::move(held), Clock::now()};
-    if (Clock::now() >= deadline) {
-      throw Hopeless(fmt::format("its kernels were still running after {:.0f} s",
-                                 std::chrono::duration<double>(limit).count()));
-    }
-    held.unlock();
-    std::this_thread::sleep_for(kRespite);
+    std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - start) / 64, 20us, 1ms));
   }
+  if (idle->status != CUDA_SUCCESS) throw JobFailed(idle->status);
+  return Rest{std::move(held), Clock::now()};
 }
 
 void Residence::end(const CudaError& reason) {

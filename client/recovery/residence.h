@@ -2,13 +2,14 @@
 #pragma once
 
 #include "client/recovery/gate.h"
+#include "client/recovery/loose_state.h"
 #include "client/recovery/object_log.h"
 #include "client/recovery/placement.h"
 #include "common/peer/state_source.h"
 
 namespace dscuda::client {
 
-constexpr std::chrono::minutes kPatienceForKernels{10};
+constexpr std::chrono::milliseconds kFirstPatience{100};
 
 class Residence {
  public:
@@ -32,9 +33,11 @@ class Residence {
   unsigned changes() const { return changes_; }
   void move_in(const HomePtr& home);  // Under the gate.
 
-  // Waits until `home` is idle, calling `waiting` now and then, which may throw. Work may be unable to end
-  // until the program issues more, so it is let through between ever longer waits. Throws a Hopeless.
-  Rest bring_to_rest(const HomePtr& home, Clock::duration limit, const std::function<void()>& waiting);
+  // Holds the program's commands until `home` is idle. Work may be unable to end until the program issues
+  // more, so it gives up once a command has been held for `patience`. `waiting` is called all the while, and
+  // may throw. Throws a JobFailed.
+  std::optional<Rest> bring_to_rest(const HomePtr& home, Clock::duration patience,
+                                    const std::function<void()>& waiting);
 
   // Ends the job's server, and whatever has been put in its care. The first reason stands.
   void end(const CudaError& reason);
@@ -56,15 +59,5 @@ class Residence {
   std::optional<CudaError> end_;  // Fixed once `ended_` is set.
   std::atomic<bool> ended_ = false;
 };
-
-// The job's own server gave this status, which the program will hear of too.
-struct JobFailed : Hopeless {
-  explicit JobFailed(CUresult status);
-};
-
-// The LooseState of an idle server, and the obstacle in one.
-std::vector<std::byte> read_loose_state(Home& home);
-std::string obstacle_in(Bytes loose_state);
-void write_loose_state(Home& home, Bytes loose_state);
 
 }  // namespace dscuda::client

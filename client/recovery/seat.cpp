@@ -29,9 +29,13 @@ std::unique_ptr<Device> Seat::connect() {
   }
 }
 
-std::unique_ptr<Device> Seat::connect_elsewhere() {
-  return start_job(
-      placement_->find({.needs = needs_, .leaving = site(), .may_return = true}, [](const HomePtr&) {}));
+std::unique_ptr<Device> Seat::connect_elsewhere(const std::set<std::string>& passed_over) {
+  const Placement::Search search{.needs = needs_,
+                                 .hints = {first_server_},
+                                 .passed_over = passed_over,
+                                 .leaving = site(),
+                                 .may_return = true};
+  return start_job(placement_->find(search, [](const HomePtr&) {}));
 }
 
 std::unique_ptr<Device> Seat::start_job(const HomePtr& home) {

@@ -12,6 +12,7 @@ class Seat : public std::enable_shared_from_this<Seat> {
   Seat(Site site, Needs needs, RecoverySettings settings, std::shared_ptr<Placement> placement,
        Report& report)
       : site_(std::move(site)),
+        first_server_(site_.name),
         needs_(std::move(needs)),
         settings_(std::move(settings)),
         placement_(std::move(placement)),
@@ -24,7 +25,9 @@ class Seat : public std::enable_shared_from_this<Seat> {
   std::unique_ptr<Device> connect();
 
   // For a replica that has been retired: anywhere else, and here only as a last resort.
-  std::unique_ptr<Device> connect_elsewhere();
+  std::unique_ptr<Device> connect_elsewhere(const std::set<std::string>& passed_over);
+
+  void check_not_ended() const { placement_->check_not_ended(); }
 
   // Its GPU gave wrong results.
   void shun() { placement_->shun(site().gpu_key); }
@@ -36,6 +39,7 @@ class Seat : public std::enable_shared_from_this<Seat> {
   mutable std::mutex mutex_;
   Site site_;
   std::atomic<unsigned> moves_ = 0;
+  const ServerName first_server_;
   const Needs needs_;
   const RecoverySettings settings_;
   const std::shared_ptr<Placement> placement_;

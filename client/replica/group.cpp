@@ -7,6 +7,7 @@
 #include <set>
 
 #include "client/recovery/chunks.h"
+#include "client/recovery/loose_state.h"
 #include "client/recovery/rebuild.h"
 #include "common/base/error.h"
 #include "common/base/notice.h"
@@ -51,17 +52,17 @@ Group::Group(const std::vector<std::shared_ptr<Seat>>& seats, Report& report, st
 void Group::start_server(Replica& replica) {
   if (replica.device) replica.device->close();  // First, so that its memory is free for the new one.
   replica.device = replica.seat->connect();
-  prepare_server(replica);
+  replica.moves = replica.seat->moves();
+  prepare_server(*replica.device);
 }
 
-void Group::prepare_server(Replica& replica) {
-  replica.moves = replica.seat->moves();
+void Group::prepare_server(Device& device) {
   Command track;
   track->initTrack().setReplica(servers_started_++);
-  replica.device->submit(track, {}, nullptr);
+  device.submit(track, {}, nullptr);
   Command mute;
   mute->setMute(true);
-  replica.device->submit(mute, {}, nullptr);
+  device.submit(mute, {}, nullptr);
 }
 
 std::string Group::names() const {
@@ -157,20 +158,16 @@ void Group::copy_state(const ReplicaPtr& from, const ReplicaPtr& to, const std::
   }
 }
 
-void Group::furnish(Replica& from, Replica& to) {
+void Group::furnish(Replica& to, Bytes loose_state) {
   Rebuild(*to.device).catch_up(objects_.entries());
-  Command read;
-  read->setReadLooseState();
-  Command write;
-  write->setWriteLooseState();
-  demand(*to.device, write, demand(*from.device, read));
+  write_loose_state(*to.device, loose_state);
 }
 
 void Group::try_copy_state(Replica& from, Replica& to, const std::vector<ObjectId>& except) {
   const Chunks wanted = chunk_digests(*from.device, except);
   if (has_crashed(to)) {
     start_server(to);
-    furnish(from, to);
+    furnish(to, read_loose_state(*from.device));
     set_muted(muted_);
   }
   for (int attempt = 0; attempt < kCopyAttempts; ++attempt) {
@@ -199,7 +196,7 @@ void Group::retire(const ReplicaPtr& replica, const std::string& why) {
   replica->retired = true;
   if (!replica->device->loss()) replica->seat->shun();
   replica->device->close();
-  vacancies_.emplace_back(replica->seat);
+  vacancies_.emplace_back(replica->seat, [this](Device& device) { prepare_server(device); });
   std::erase_if(replicas_, [](const ReplicaPtr& each) { return each->retired; });
   count_ = size();
   ++report_.retired_replicas;
@@ -211,6 +208,7 @@ void Group::retire(const ReplicaPtr& replica, const std::string& why) {
 void Group::retire_lost() {
   for (const ReplicaPtr& each : std::vector(replicas_)) {
     const auto loss = each->device->loss();
+    if (loss) each->seat->check_not_ended();
     if (loss && size() == 1) throw CudaError(*loss);
     if (loss) retire(each, "its server was lost");
   }
@@ -234,14 +232,15 @@ ReplicaPtr Group::find_replacement() {
 
 bool Group::take_in(const ReplicaPtr& replacement) {
   try {
-    prepare_server(*replacement);
-    furnish(*leader(), *replacement);
+    const std::vector<std::byte> loose = read_loose_state(*leader()->device);
+    if (const std::string obstacle = obstacle_in(loose); !obstacle.empty()) throw Hopeless(obstacle);
+    furnish(*replacement, loose);
     try_copy_state(*leader(), *replacement, {});
   } catch (const std::runtime_error& error) {
     replacement->device->close();
-    if (!has_crashed(*leader())) replacement->seat->shun();
-    notify(NoticeLevel::warning,
-           fmt::format("{} cannot replace a retired replica: {}", replacement->name(), error.what()));
+    vacancies_.front().pass_over();
+    notify_once(NoticeLevel::warning,
+                fmt::format("{} cannot replace a retired replica: {}", replacement->name(), error.what()));
     return false;
   }
   vacancies_.pop_front();

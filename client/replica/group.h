@@ -77,18 +77,19 @@ class Group {
 
  private:
   void start_server(Replica& replica);
-  void prepare_server(Replica& replica);
-  void furnish(Replica& from, Replica& to);
+  void prepare_server(Device& device);
+  void furnish(Replica& to, Bytes loose_state);
   void try_copy_state(Replica& from, Replica& to, const std::vector<ObjectId>& except);
 
   std::vector<ReplicaPtr> replicas_;
-  std::list<Vacancy> vacancies_;
+
   const std::size_t configured_;
   Report& report_;
   std::atomic<unsigned>& count_;
   ObjectLog objects_;
-  std::uint32_t servers_started_ = 0;
+  std::atomic<std::uint32_t> servers_started_ = 0;
   bool muted_ = false;
+  std::list<Vacancy> vacancies_;  // Last, since their searches use the rest.
 };
 
 }  // namespace dscuda::client

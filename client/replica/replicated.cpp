@@ -287,6 +287,8 @@ void Replicated::follow_control() {
   const History::Position end = ledger_.history.end();
   if (wanted) {
     const std::vector<Result> states = group_.states({});
+    group_.retire_lost();
+    if (group_.size() != states.size()) return follow_control();
     if (!all_same(states))
       give_up(fmt::format("cannot settle a mismatch between {} from before recovery was on", group_.names()));
     ledger_.commit(end, states.front());

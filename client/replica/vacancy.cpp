@@ -14,18 +14,22 @@ Vacancy::~Vacancy() {
   if (search_.joinable()) search_.join();
 }
 
+void Vacancy::pass_over() { passed_over_.insert(seat_->site().gpu_key); }
+
 std::unique_ptr<Device> Vacancy::poll() {
   if (search_.joinable()) {
     if (!searched_.exchange(false)) return nullptr;
     search_.join();
-    if (!found_) next_search_ = std::chrono::steady_clock::now() + kSearchPeriod;
-    return std::move(found_);
+    if (found_) return std::move(found_);
+    next_search_ = std::chrono::steady_clock::now() + kSearchPeriod;
+    passed_over_.clear();
   }
   if (std::chrono::steady_clock::now() < next_search_) return nullptr;
-  next_search_ = std::chrono::steady_clock::now() + kSearchPeriod / 10;
+
   search_ = quiet_thread("dscuda-search", [this] {
     try {
-      found_ = seat_->connect_elsewhere();
+      found_ = seat_->connect_elsewhere(passed_over_);
+      prepare_(*found_);
     } catch (const std::exception& error) {
       notify_once(NoticeLevel::info,
                   std::string("a retired replica cannot be replaced yet: ") + error.what());

@@ -9,7 +9,9 @@ namespace dscuda::client {
 
 class Vacancy {
  public:
-  explicit Vacancy(std::shared_ptr<Seat> seat) : seat_(std::move(seat)) {}
+  // `prepare` runs on the searching thread, as soon as there is a server.
+  Vacancy(std::shared_ptr<Seat> seat, std::function<void(Device&)> prepare)
+      : seat_(std::move(seat)), prepare_(std::move(prepare)) {}
   ~Vacancy();
 
   const std::shared_ptr<Seat>& seat() const { return seat_; }
@@ -17,8 +19,13 @@ class Vacancy {
   // Gives the server that has been found, if one has. Otherwise it sees that a search is made now and then.
   std::unique_ptr<Device> poll();
 
+  // The server that it gave would not do. That GPU waits until all others have been tried.
+  void pass_over();
+
  private:
   const std::shared_ptr<Seat> seat_;
+  const std::function<void(Device&)> prepare_;
+  std::set<std::string> passed_over_;
   std::chrono::steady_clock::time_point next_search_;
   std::unique_ptr<Device> found_;
   std::atomic<bool> searched_ = false;

@@ -1,9 +1,11 @@
+get_filename_component(stubs ${CUDA_cuda_driver_LIBRARY} DIRECTORY)
 dscuda_cuda_program(program_traveller OUTPUT ${PROJECT_BINARY_DIR}/tests/data/programs/traveller
-                    SOURCES programs/traveller.cu FLAGS -O1)
+                    SOURCES programs/traveller.cu FLAGS -O1 LINK -L${stubs} -lcuda)
 add_dependencies(dscuda_bench_programs program_traveller)
 
-add_executable(moves_test pool.cpp failover_test.cpp migration_test.cpp replacement_test.cpp)
-target_link_libraries(moves_test PRIVATE dscuda_test_site GTest::gmock GTest::gtest_main)
+add_executable(moves_test pool.cpp compatibility_test.cpp failover_test.cpp migration_test.cpp replacement_test.cpp
+               ${PROJECT_SOURCE_DIR}/client/recovery/compatibility.cpp)
+target_link_libraries(moves_test PRIVATE dscuda_test_site dscuda_servers GTest::gmock GTest::gtest_main)
 set_target_properties(moves_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(moves_test program_traveller program_stateful dscudad dscudasvr dscudactl
                  dscuda_core)

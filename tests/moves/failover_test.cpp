@@ -100,8 +100,28 @@ TEST_F(Failover, ServerThatComesBackLateHasNoEffect) {
   EXPECT_EQ(done.report.at("failovers"), 1);
 }
 
+TEST_F(Failover, WaitsForTheOnlyDaemonToRestart) {
+  start(traveller("objects"), {{"DSCUDA_AUTOVERB", "1"}});
+  kill_node(0);
+  let_it_run();
+  node(1, {"--port", std::to_string(node(0).port())});
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("failovers"), 1);
+}
+
+TEST_F(Failover, IdleJobOutlivesManyServers) {
+  start(traveller("asleep"), {{"DSCUDA_AUTOVERB", "1"}, {"DSCUDA_CP_PERIOD", "0.05"}});
+  for (int count = 1; count <= 6; ++count) {
+    let_it_run();
+    kill(node(0).job_server_pids().at(0), SIGKILL);
+    await_failovers(count);
+  }
+  expect_passed(finish());
+}
+
 TEST_F(Failover, NowhereToGoIsAClearError) {
-  start_protected("objects");
+  start_protected("objects", {{"DSCUDA_PATIENCE", "1"}});
   for (const int index : {1, 2, 0}) kill_node(index);
   const Finished done = await_end();
   expect_error(done, kLost);
@@ -142,7 +162,7 @@ TEST_F(Failover, NondeterministicReplayIsReported) {
 }
 
 TEST_F(Failover, NondeterministicReplayIsAnErrorWhenStrict) {
-  start_protected("nondeterministic", {{"DSCUDA_CP_PERIOD", "1000"}, {"DSCUDA_STRICT", "1"}});
+  start_protected("last_read", {{"DSCUDA_CP_PERIOD", "1000"}, {"DSCUDA_STRICT", "1"}});
   kill_node(0);
   const Finished done = await_end();
   expect_error(done, kLost);
@@ -156,6 +176,14 @@ TEST_F(Failover, UnwritableHistoryIsSaidAtOnceAndOnLoss) {
   const Finished done = await_end();
   expect_error(done, kLost);
   EXPECT_TRUE(done.said({"cannot fail over", "/proc/none"}));
+}
+
+TEST_F(Failover, SpareStandsInForANodeThatIsDown) {
+  kill_node(0);
+  start_protected("objects");
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"cannot reach " + gpu(0), "Using " + gpu(1)}));
 }
 
 TEST_F(Failover, SpareStandsInForADrainingNode) {

@@ -1,6 +1,9 @@
 // Jobs moved by dscudactl between daemons on this machine.
+#include <sys/resource.h>
+
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "tests/moves/pool.h"
 
@@ -163,6 +166,24 @@ TEST_F(Migration, TargetDiesWhileAKernelRuns) {
   await_job_on(1);
   kill_node(1);
   expect_refused(move.wait(), gpu(1));
+}
+
+TEST_F(Migration, OrderGoesBeforeACheckpointThatWaitsForAKernel) {
+  start(traveller("waiting 60000"), {{"DSCUDA_SERVER_SPARE", gpu(1)}, {"DSCUDA_CP_PERIOD", "0.2"}});
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  const Subprocess move(control_command({"migrate", job_id(), "--to", gpu(1)}), control_environment());
+  EXPECT_TRUE(eventually([&] { return !node(1).job_server_pids().empty(); }, kPatience / 2));
+}
+
+TEST_F(Migration, RefusesAFullTarget) {
+  if (uses_real_gpu()) GTEST_SKIP() << "both daemons have the one GPU";
+  start(traveller("resident 256"));
+  const rlimit small{64 << 20, 64 << 20};  // An emulated GPU's memory is a file.
+  std::signal(SIGXFSZ, SIG_IGN);
+  node(1);
+  for (const pid_t server : node(1).server_pids())
+    ASSERT_EQ(prlimit(server, RLIMIT_FSIZE, &small, nullptr), 0);
+  expect_refused(migrate(1), "too little free memory");
 }
 
 TEST_F(Migration, InterruptCancels) {

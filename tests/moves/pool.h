@@ -50,7 +50,7 @@ std::string name_of_scenario(const testing::TestParamInfo<std::string>& info);
 // For the scenario `printing`.
 void expect_each_line_once(const Finished& job);
 
-inline const auto kActivities =
-    testing::Values("objects", "churn", "resident 64", "waiting 300", "flood", "asleep", "copying 8");
+inline const auto kActivities = testing::Values("objects", "churn", "resident 64", "waiting 300", "flood",
+                                                "asleep", "copying 8", "remapping");
 
 }  // namespace dscuda::test

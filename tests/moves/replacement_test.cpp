@@ -1,4 +1,6 @@
 // Replicas that are lost or retired, and replaced from a healthy one.
+#include <csignal>
+
 #include "tests/moves/pool.h"
 
 namespace dscuda::test {
@@ -33,6 +35,40 @@ TEST_F(Replacement, NewReplicaIsCheckedLikeAnyOther) {
   ASSERT_TRUE(job().await_output("has replaced"));
   ASSERT_TRUE(job().await_output("transient fault on " + gpu(2)));
   expect_passed(finish());
+}
+
+TEST_F(Replacement, StaysOffTheSurvivorsGpu) {
+  start(traveller("objects"),
+        {{"DSCUDA_SERVER", gpu(0) + "," + gpu(1)}, {"DSCUDA_SERVER_SPARE", gpu(0) + " " + gpu(1)}});
+  kill(node(1).job_server_pids().at(0), SIGKILL);
+  ASSERT_TRUE(job().await_output("has replaced"));
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({gpu(1) + " has replaced"}));
+}
+
+TEST_F(Replacement, IsRefusedByNameOnceAnAddressIsStored) {
+  start_replicated("late_address");
+  node(2).process().signal(SIGSTOP);
+  kill_node(1);
+  ASSERT_TRUE(job().await_output("retired the replica"));
+  job().signal(SIGUSR2);
+  ASSERT_TRUE(job().await_output("stored\n"));
+  node(2).process().signal(SIGCONT);
+  ASSERT_TRUE(job().await_output("cannot replace"));
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"cannot replace", "variable total"}));
+}
+
+TEST_F(Replacement, DoesNotUndoTheEndOfAJob) {
+  start_replicated("objects");
+  Environment one_node = control_environment();
+  one_node["DSCUDA_SERVER"] = gpu(1);
+  EXPECT_EQ(run(control_command({"kill", job_id()}), one_node).status, 0);
+  const Finished done = await_end();
+  expect_error(done, "cudaErrorDevicesUnavailable");
+  EXPECT_TRUE(done.said({"the job was ended"}));
 }
 
 TEST_F(Replacement, BadGpuIsNotTakenAgain) {

@@ -1,6 +1,8 @@
 // The job that is moved, or loses its server. It prints "ready", goes on checking its results until
 // SIGUSR1, and prints "PASS". When a call fails it prints the error's name and exits with 3.
 // usage: traveller SCENARIO [NUMBER]
+#include <cuda.h>
+
 #include <algorithm>
 #include <chrono>
 #include <csignal>
@@ -277,6 +279,64 @@ static void stored_address() {
   });
 }
 
+// Stores one at SIGUSR2.
+static void late_address() {
+  static volatile std::sig_atomic_t asked = 0;
+  std::signal(SIGUSR2, [](int) { asked = 1; });
+  int **where = zeroed<int*>(1), *count = zeroed<int>(1);
+  until_stopped([&](int step) {
+    add<<<1, 1>>>(count, 1);
+    const bool stores = asked == 1;
+    if (stores) store_address<<<1, 1>>>(where);
+    REQUIRE(read_back(count) == step);
+    if (!stores) return;
+    asked = 2;
+    std::fputs("stored\n", stderr);
+  });
+}
+
+// Has a graph whose memory is not mapped until the signal.
+static void remapping() {
+  constexpr size_t kBytes = 2 << 20;
+  cudaStream_t stream = new_stream();
+  const CUmemAllocationProp kind{
+      CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE}};
+  const CUmemAccessDesc access{kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUdeviceptr address;
+  REQUIRE(cuMemAddressReserve(&address, kBytes, 0, 0, 0) == CUDA_SUCCESS);
+  int* const value = reinterpret_cast<int*>(address);
+  cudaGraphExec_t executable = nullptr;
+  until_stopped([&](int step) {
+    while (step > 1 && !asked_to_stop) usleep(1000);
+    CUmemGenericAllocationHandle memory;
+    REQUIRE(cuMemCreate(&memory, kBytes, &kind, 0) == CUDA_SUCCESS);
+    REQUIRE(cuMemMap(address, kBytes, 0, memory, 0) == CUDA_SUCCESS);
+    REQUIRE(cuMemSetAccess(address, kBytes, &access, 1) == CUDA_SUCCESS);
+    if (!executable) {
+      cudaGraph_t graph;
+      OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+      OK(cudaMemsetAsync(value, 1, sizeof *value, stream));
+      OK(cudaStreamEndCapture(stream, &graph));
+      OK(cudaGraphInstantiate(&executable, graph));
+    }
+    check(cudaGraphLaunch(executable, stream));
+    REQUIRE(read_back(value) == 0x01010101);
+    REQUIRE(cuMemUnmap(address, kBytes) == CUDA_SUCCESS && cuMemRelease(memory) == CUDA_SUCCESS);
+  });
+}
+
+// Its last call is waiting for a result when "ready" has been printed for a moment.
+static void last_read() {
+  auto* time = zeroed<unsigned long long>(2);
+  slowly_add<<<1, 1>>>(reinterpret_cast<int*>(time + 1), 0);
+  read_clock<<<1, 1>>>(time);
+  const unsigned long long first = read_back(time);
+  slowly_add<<<1, 1>>>(reinterpret_cast<int*>(time + 1), 2000000000);
+  std::puts("ready");
+  std::fflush(stdout);
+  REQUIRE(read_back(time) == first);
+}
+
 // Starts afresh after the signal.
 static void reset() {
   asleep();
@@ -302,5 +362,8 @@ int main(int argc, char** argv) {
                    {"printing", printing},
                    {"nondeterministic", nondeterministic},
                    {"stored_address", stored_address},
+                   {"late_address", late_address},
+                   {"remapping", remapping},
+                   {"last_read", last_read},
                    {"reset", reset}});
 }
