@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/base/error.h"
+#include "common/control/history_page.h"
 #include "common/control/message.h"
 #include "common/servers/text_file.h"
 
@@ -13,6 +14,8 @@ constexpr std::size_t kMaxWaitingRequests = 256;
 constexpr unsigned kRequestsPerTurn = 16;
 constexpr std::chrono::seconds kMaxWait{control::MAX_WAIT_SECONDS};
 constexpr std::chrono::milliseconds kProgressPeriod{200};
+constexpr std::chrono::milliseconds kPagePoll{2};
+constexpr std::chrono::seconds kPageWait{3};  // Less than the owner waits.
 
 void write_failure(control::Reply::Builder reply, ErrorKind kind, const char* message) {
   auto failure = reply.initFailure();
@@ -39,16 +42,17 @@ ControlService::ControlService(const Options& options, const StateDir& state, ui
 
 void ControlService::prepare(Poller& poller) {
   const Clock::time_point now = Clock::now();
-  line_.remove_if(
-      [&](const Pending& pending) { return try_answer(pending, now < pending.arrived + kMaxWait); });
+  line_.remove_if([&](Pending& pending) { return try_answer(pending, now < pending.arrived + kMaxWait); });
   while (auto envelope = owner_door_.receive()) take({std::move(*envelope), true});
   for (unsigned i = 0; i < kRequestsPerTurn; ++i) {
     auto envelope = socket_.receive();
     if (!envelope) break;
     take({std::move(*envelope), false});
   }
-  for (const Pending& pending : line_)
+  for (const Pending& pending : line_) {
     poller.wake_at(pending.arrived + (now < pending.arrived + kProgressPeriod ? kProgressPeriod : kMaxWait));
+    if (pending.page) poller.wake_at(now + kPagePoll);
+  }
   socket_.prepare(poller);
   owner_door_.prepare(poller);
 }
@@ -65,7 +69,7 @@ Caller ControlService::identify(const Pending& pending) {
   throw Error(ErrorKind::failed, "this key is revoked or not in the roster. Ask the cluster's admin");
 }
 
-bool ControlService::try_answer(const Pending& pending, bool may_wait) {
+bool ControlService::try_answer(Pending& pending, bool may_wait) {
   capnp::MallocMessageBuilder message;
   auto reply = message.initRoot<control::Reply>();
   try {
@@ -86,7 +90,7 @@ bool ControlService::try_answer(const Pending& pending, bool may_wait) {
   return true;
 }
 
-bool ControlService::try_serve(const Pending& pending, control::Reply::Builder reply) {
+bool ControlService::try_serve(Pending& pending, control::Reply::Builder reply) {
   const Caller caller = identify(pending);
   ReceivedMessage message(pending.envelope.body);
   const auto request = message.root<control::Request>();
@@ -104,10 +108,31 @@ bool ControlService::try_serve(const Pending& pending, control::Reply::Builder r
     case control::Request::ADMIT_JOB:
       caller.require_key();
       return try_admit(request.getAdmitJob(), caller.member, pending.arrived, reply);
+    case control::Request::READ_HISTORY:
+      return try_read_history(request.getReadHistory(), caller, pending, reply);
     default:
       return job_requests_.try_serve(request, caller, Clock::now() >= pending.arrived + kProgressPeriod,
                                      reply);
   }
+}
+
+bool ControlService::try_read_history(control::HistoryRequest::Reader request, const Caller& caller,
+                                      Pending& pending, control::Reply::Builder reply) {
+  if (!caller.is_owner && caller.member.role != Role::admin) {
+    throw Error(ErrorKind::failed,
+                "only an admin or the machine's owner may read its history. Use an admin's key, or run this "
+                "there as the daemon's user or root");
+  }
+  if (!pending.page)
+    pending.page = node_.historian().ask(request.getGpu(), request.getFrom(), request.getTo());
+  if (pending.page->wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    if (Clock::now() < pending.arrived + kPageWait) return false;
+    throw Error(ErrorKind::overloaded, "its history file is slow to read. Try again, or see its log");
+  }
+  history::Page page = pending.page->get();
+  page.input_withheld = !caller.is_owner && !options_.share_input;
+  write_page(page, reply.initHistory());
+  return true;
 }
 
 bool ControlService::try_admit(control::Admission::Reader admission, const Member& user,

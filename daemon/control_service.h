@@ -31,11 +31,14 @@ class ControlService {
     Envelope envelope;
     bool from_owner;
     Clock::time_point arrived = Clock::now();
+    Historian::Answer page;  // Once it has been asked for.
   };
 
   // Each gives false when the request has to wait.
-  bool try_answer(const Pending& pending, bool may_wait);
-  bool try_serve(const Pending& pending, control::Reply::Builder reply);
+  bool try_answer(Pending& pending, bool may_wait);
+  bool try_serve(Pending& pending, control::Reply::Builder reply);
+  bool try_read_history(control::HistoryRequest::Reader request, const Caller& caller, Pending& pending,
+                        control::Reply::Builder reply);
   bool try_admit(control::Admission::Reader admission, const Member& user, Clock::time_point arrived,
                  control::Reply::Builder reply);
 

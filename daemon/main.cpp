@@ -83,7 +83,7 @@ void serve(const Options& options, Startup& startup) {
 
   for (bool stopping = false; !stopping;) {
     if (pool.ready() && !advertiser) {
-      node.watch_gpus();
+      node.watch_gpus(options, state.history_path());
       advertiser = std::make_unique<Advertiser>(options.discovery_port, address, trust, node);
       announce(options, address, pool, startup);
     }
@@ -99,7 +99,10 @@ void serve(const Options& options, Startup& startup) {
     orders.prepare(poller);
     drain.prepare(poller);
     door.prepare(poller);
-    if (advertiser) advertiser->prepare(poller);
+    if (advertiser) {
+      node.note_servers();
+      advertiser->prepare(poller);
+    }
     poller.wait();
 
     for (signalfd_siginfo info; signalled && ::read(signals.get(), &info, sizeof info) == sizeof info;) {

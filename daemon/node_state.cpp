@@ -15,14 +15,21 @@ NodeState::NodeState(const Options& options, const Trust& trust, const WarmPool&
   std::memcpy(fixed_.id.data(), random_key().data(), fixed_.id.size());
 }
 
-void NodeState::watch_gpus() {
+void NodeState::watch_gpus(const Options& options, const std::string& history_path) {
   for (unsigned i = 0; i < pool_.gpu_count(); ++i) fixed_.gpus.push_back(pool_.gpu(i));
-  monitor_ = std::make_unique<GpuMonitor>(fixed_.gpus);
+  historian_ = std::make_unique<Historian>(options, history_path, fixed_.gpus);
+}
+
+void NodeState::note_servers() {
+  std::vector<std::vector<pid_t>> guests(fixed_.gpus.size());
+  for (const Job& job : jobs_.all()) guests[job.gpu].push_back(job.server.pid());
+  for (unsigned gpu = 0; gpu < guests.size(); ++gpu)
+    historian_->note_servers(gpu, guests[gpu], pool_.pids(gpu));
 }
 
 NodeStatus NodeState::status() const {
   NodeStatus status = fixed_;
-  status.usage = monitor_->usage();
+  status.usage = historian_->usage();
   status.job_count = jobs_.live_count();
   status.draining = drain_.is_on();
   for (const Job& job : jobs_.all()) status.usage[job.gpu].jobs += job.is_live() ? 1 : 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/drain.h"
-#include "daemon/gpu_monitor.h"
+#include "daemon/historian.h"
 #include "daemon/warm_pool.h"
 
 namespace dscuda::daemon {
@@ -12,8 +12,12 @@ class NodeState {
   NodeState(const Options& options, const Trust& trust, const WarmPool& pool, const JobTable& jobs,
             const Drain& drain);
 
-  // Once the pool is ready, and before `status`.
-  void watch_gpus();
+  // Once the pool is ready, and before the next three.
+  void watch_gpus(const Options& options, const std::string& history_path);
+
+  // In each turn, so that no guest's load is taken for the donor's.
+  void note_servers();
+  Historian& historian() const { return *historian_; }
 
   NodeStatus status() const;
   bool encrypts_lanes() const { return fixed_.encrypts_lanes; }
@@ -23,7 +27,7 @@ class NodeState {
   const JobTable& jobs_;
   const Drain& drain_;
   NodeStatus fixed_;
-  std::unique_ptr<GpuMonitor> monitor_;
+  std::unique_ptr<Historian> historian_;
 };
 
 }  // namespace dscuda::daemon

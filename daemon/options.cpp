@@ -10,6 +10,7 @@
 #include <map>
 
 #include "common/base/error.h"
+#include "common/history/store.h"
 #include "common/servers/text_file.h"
 
 namespace dscuda::daemon {
@@ -32,14 +33,17 @@ constexpr Flag kSettings[] = {
     {"credentials", "DIR", "directory with node.key and roster, from dscudactl keygen"},
     {"no-lane-encryption", nullptr, "authenticate, but send jobs' data in the clear"},
     {"server-user", "NAME", "account for servers when root has credentials (nobody)"},
-    {"state-dir", "DIR", "directory for the module cache (~/.local/state/dscuda)"},
+    {"state-dir", "DIR", "for the module cache and the history (~/.local/state/dscuda)"},
     {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
     {"max-jobs", "N", "servers in use at once (64)"},
     {"max-slice-blocks", "N", "run kernels in slices of at most N blocks (unset: whole)"},
     {"drain-timeout", "SECONDS", "how long SIGTERM waits for jobs to move away (60)"},
     {"emulate", "N", "serve N CPU devices in place of GPUs"},
     {"inject-faults", "PLAN", "corrupt results, for tests: transfer=P,memory=P,seed=S"},
-    {"dedicated", nullptr, "give jobs the GPUs' full speed"},
+    {"dedicated", nullptr, "these GPUs have no donor, so jobs prefer them"},
+    {"history-days", "N", "how long to keep the history (30); 0 records none"},
+    {"history-size", "SIZE", "the most that the history takes on disk (64M)"},
+    {"share-input", nullptr, "let admins see when keyboard or mouse were in use"},
     {"background,d", nullptr, "go to the background once ready"},
     {"log-file,l", "FILE", "append the log to FILE"},
 };
@@ -190,7 +194,14 @@ Options interpret(const Settings& settings) {
     if (name == "max-slice-blocks") options.max_slice_blocks = setting.number(1, INT32_MAX);
     if (name == "emulate") options.emulate = setting.number(1, kMaxVirtualGpus);
     if (name == "inject-faults") options.faults = FaultPlan::parse(setting.text, setting.origin);
-    if (name == "dedicated") setting.truth();  // Every GPU is served at full speed either way.
+    if (name == "dedicated") options.dedicated = setting.truth();
+    if (name == "history-days") options.history_days = setting.number(0, history::kMaxDays);
+    if (name == "history-size") {
+      options.history_bytes = setting.size();
+      if (options.history_bytes < kMiB || options.history_bytes > history::kMaxFileBytes)
+        setting.reject("a size from 1M to 1G");
+    }
+    if (name == "share-input") options.share_input = setting.truth();
     if (name == "background") options.background = setting.truth();
     if (name == "log-file") options.log_file = setting.name();
   }

@@ -25,6 +25,10 @@ struct Options {
   std::optional<unsigned> max_slice_blocks;
   std::uint64_t module_cache_bytes = kGiB;
   std::chrono::seconds drain_timeout{60};
+  unsigned history_days = 30;  // 0 for no history.
+  std::uint64_t history_bytes = 64 * kMiB;
+  bool share_input = false;
+  bool dedicated = false;
   bool background = false;
   bool encrypt_lanes = true;
 };

@@ -94,6 +94,8 @@ std::string StateDir::drain_mark_path(std::uint16_t port) const {
   return fmt::format("{}/drained-{}@{}", path_, host_name(), port);
 }
 
+std::string StateDir::history_path() const { return fmt::format("{}/history-{}.db", path_, host_name()); }
+
 UniqueFd StateDir::open_module_cache(const Member& user, uid_t owner) const {
   // With the key in the name, someone who is given a revoked user's name does not inherit their modules.
   const std::string name =

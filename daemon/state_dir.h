@@ -1,6 +1,7 @@
 // What a daemon keeps on disk. Several daemons may share one directory.
 //
 //   modules/USER/     a module cache, which that user's servers fill and evict
+//   history-HOST.db   the history of that machine's GPUs
 //   run-HOST-XXXXXX/  a running daemon's internal socket
 //   drained-HOST@PORT an empty file, while the daemon on that port is drained
 #pragma once
@@ -25,6 +26,8 @@ class StateDir {
   std::string socket_path() const;
 
   std::string drain_mark_path(std::uint16_t port) const;
+
+  std::string history_path() const;
 
   UniqueFd open_module_cache(const Member& user, uid_t owner) const;
 

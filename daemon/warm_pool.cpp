@@ -42,6 +42,14 @@ std::optional<ServerProcess> WarmPool::take(unsigned gpu, Clock::time_point sinc
   return std::nullopt;
 }
 
+std::vector<pid_t> WarmPool::pids(unsigned gpu) const {
+  std::vector<pid_t> pids;
+  for (const Server& server : servers_) {
+    if (server.gpu == gpu) pids.push_back(server.process.pid());
+  }
+  return pids;
+}
+
 void WarmPool::hurry(unsigned gpu) { slots_[gpu].next_start = {}; }
 
 void WarmPool::reap() {

@@ -26,6 +26,8 @@ class WarmPool {
   const GpuDescription& gpu(unsigned index) const { return *slots_[index].gpu; }
   unsigned gpu_count() const { return slots_.size(); }
 
+  std::vector<pid_t> pids(unsigned gpu) const;
+
   // Nothing when the caller must ask again in a later turn; each such answer counts as demand in this
   // one. Throws an Error when a server that was started after `since` has failed.
   std::optional<ServerProcess> take(unsigned gpu, Clock::time_point since);

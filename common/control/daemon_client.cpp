@@ -7,6 +7,7 @@
 #include <zmq.hpp>
 
 #include "common/base/error.h"
+#include "common/control/history_page.h"
 #include "common/control/message.h"
 #include "common/control/probe.h"
 #include "common/servers/text_file.h"
@@ -324,6 +325,20 @@ void DaemonClient::end_job(const std::vector<std::uint64_t>& serials) const {
         request.setEndJob(kj::arrayPtr(serials.data(), serials.size()));
       },
       expect_done);
+}
+
+history::Page DaemonClient::read_history(unsigned gpu, history::Time from, history::Time to) const {
+  return call(
+      [&](control::Request::Builder request) {
+        auto out = request.initReadHistory();
+        out.setGpu(gpu);
+        out.setFrom(from);
+        out.setTo(to);
+      },
+      [](control::Reply::Reader reply) {
+        expect_reply(reply.isHistory());
+        return read_page(reply.getHistory());
+      });
 }
 
 std::vector<Departure> DaemonClient::drain(const std::vector<ServerName>& hints,

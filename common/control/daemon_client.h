@@ -14,6 +14,7 @@
 #include "common/control/move_status.h"
 #include "common/control/node_status.h"
 #include "common/control/owner_socket.h"
+#include "common/history/trace.h"
 #include "common/keys/credentials.h"
 #include "common/transport/lane_handshake.h"
 
@@ -53,6 +54,7 @@ class DaemonClient {
                                std::optional<unsigned> force_seconds) const;
   std::vector<Departure> follow_drain() const;
   void resume() const;
+  history::Page read_history(unsigned gpu, history::Time from, history::Time to) const;
 
   const Address& address() const { return address_; }
   const std::string& release() const { return release_; }

@@ -20,8 +20,13 @@ NodeStatus read_node(control::Node::Reader in) {
   KJ_REQUIRE(in.getUsage().size() == in.getGpus().size(), "each GPU has a usage");
   std::copy(id.begin(), id.end(), node.id.begin());
   for (const auto gpu : in.getGpus()) node.gpus.push_back(read_gpu(gpu));
-  for (const auto usage : in.getUsage())
-    node.usage.push_back({usage.getFreeMemory(), usage.getLoadPercent(), usage.getJobs()});
+  for (const auto usage : in.getUsage()) {
+    using discovery::DonorState;
+    const auto donor = static_cast<DonorState>(usage.getDonor());
+    node.usage.push_back({usage.getFreeMemory(), usage.getLoadPercent(), usage.getJobs(),
+                          donor <= DonorState::dedicated ? donor : DonorState::unknown,
+                          usage.getDonorSeconds(), std::min<unsigned>(usage.getOutlook(), 100)});
+  }
   return node;
 }
 
@@ -33,6 +38,9 @@ void write_node(const NodeStatus& node, control::Node::Builder out) {
     usage[i].setFreeMemory(node.usage[i].free_memory);
     usage[i].setLoadPercent(static_cast<std::int8_t>(node.usage[i].load_percent));
     usage[i].setJobs(node.usage[i].jobs);
+    usage[i].setDonor(static_cast<std::uint8_t>(node.usage[i].donor));
+    usage[i].setDonorSeconds(node.usage[i].donor_seconds);
+    usage[i].setOutlook(node.usage[i].outlook);
   }
   out.setJobCount(node.job_count);
   out.setMaxJobs(node.max_jobs);
@@ -56,7 +64,10 @@ discovery::NodeAdvert advert_of(const NodeStatus& node) {
                                               : static_cast<std::uint64_t>(usage.free_memory),
                            .load_percent = usage.load_percent,
                            .jobs = usage.jobs,
-                           .emulated = gpu.emulated});
+                           .donor = usage.donor,
+                           .emulated = gpu.emulated,
+                           .donor_seconds = usage.donor_seconds,
+                           .outlook = usage.outlook});
   }
   return advert;
 }

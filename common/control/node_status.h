@@ -11,6 +11,9 @@ struct GpuUsage {
   std::int64_t free_memory = -1;  // -1 if unknown, as for the load.
   int load_percent = -1;
   unsigned jobs = 0;
+  discovery::DonorState donor = discovery::DonorState::unknown;  // These three are as in an advert.
+  std::uint32_t donor_seconds = 0;
+  unsigned outlook = 0;
 };
 
 struct NodeStatus {

@@ -24,6 +24,8 @@ struct GpuAdvert {
   unsigned jobs = 0;
   DonorState donor = DonorState::unknown;
   bool emulated = false;
+  std::uint32_t donor_seconds = 0;  // How long that state has lasted.
+  unsigned outlook = 0;  // If idle, the percentage of the next ten minutes that it is expected to be.
 };
 
 struct NodeAdvert {

@@ -132,6 +132,8 @@ void write_gpu(const GpuAdvert& gpu, wire::Gpu::Builder out) {
   out.setJobs(gpu.jobs);
   out.setDonor(static_cast<wire::Gpu::Donor>(gpu.donor));
   out.setEmulated(gpu.emulated);
+  out.setDonorSeconds(gpu.donor_seconds);
+  out.setOutlook(gpu.outlook);
 }
 
 GpuAdvert read_gpu(wire::Gpu::Reader in) {
@@ -143,7 +145,9 @@ GpuAdvert read_gpu(wire::Gpu::Reader in) {
           .load_percent = std::clamp<int>(in.getLoadPercent(), -1, 100),
           .jobs = in.getJobs(),
           .donor = known_state ? static_cast<DonorState>(in.getDonor()) : DonorState::unknown,
-          .emulated = in.getEmulated()};
+          .emulated = in.getEmulated(),
+          .donor_seconds = in.getDonorSeconds(),
+          .outlook = std::min<unsigned>(in.getOutlook(), 100)};
 }
 
 std::size_t gpus_in_reply(std::size_t first, std::size_t count) {

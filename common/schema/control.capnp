@@ -53,6 +53,7 @@ struct Request {
     drain @8 :DrainRequest;  # Answered with `departures`. Another starts afresh with the jobs that remain.
     followDrain @9 :Void;  # Answered when no job is still leaving, or after a fifth of a second.
     resume @10 :Void;  # Answered with `done`.
+    readHistory @11 :HistoryRequest;
   }
 }
 
@@ -65,6 +66,7 @@ struct Reply {
     move @4 :MoveStatus;
     departures @5 :List(Departure);
     done @6 :Void;
+    history @7 :HistoryPage;
   }
 }
 
@@ -95,6 +97,45 @@ struct GpuUsage {
   freeMemory @0 :Int64 = -1;  # -1 if unknown, as for the load.
   loadPercent @1 :Int8 = -1;
   jobs @2 :UInt32;
+  donor @3 :UInt8;  # These three are as in discovery.capnp.
+  donorSeconds @4 :UInt32;
+  outlook @5 :UInt8;
+}
+
+struct HistoryRequest {
+  # Times are seconds since 1970 UTC, by the daemon's clock.
+
+  gpu @0 :UInt32;
+  from @1 :Int64;
+  to @2 :Int64;  # At most a day later.
+}
+
+struct HistoryPage {
+  # common/history/trace.h explains the fields.
+
+  spans @0 :List(Span);  # All that overlap the time asked for.
+  samples @1 :List(Sample);
+  first @2 :Int64;
+  now @3 :Int64;
+  inputWithheld @4 :Bool;
+  warning @5 :Text;
+
+  struct Span {
+    start @0 :Int64;
+    end @1 :Int64;
+    state @2 :UInt8;
+    donorLoad @3 :Int8;
+  }
+
+  struct Sample {
+    time @0 :Int64;
+    usedMemory @1 :Int64;
+    frameRate @2 :Float32;
+    guests @3 :UInt32;
+    gpuLoad @4 :Int8;
+    cpuLoad @5 :Int8;
+    input @6 :Int8;
+  }
 }
 
 struct Gpu {

@@ -69,6 +69,8 @@ struct Gpu {
   jobs @5 :UInt32;
   donor @6 :Donor;
   emulated @7 :Bool;
+  donorSeconds @8 :UInt32;  # How long that state has lasted.
+  outlook @9 :UInt8;        # If idle, the percentage of the next ten minutes that it is expected to be.
 
   enum Donor {
     unknown @0;

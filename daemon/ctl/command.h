@@ -65,6 +65,8 @@ int migrate(const Invocation& invocation);
 int drain(const Invocation& invocation);
 int resume(const Invocation& invocation);
 int kill_job(const Invocation& invocation);
+int show_history(const Invocation& invocation);
+int show_plan(const Invocation& invocation);
 int keygen(const Invocation& invocation);
 int doctor(const Invocation& invocation);
 

@@ -5,6 +5,7 @@
 
 #include "common/servers/text_file.h"
 #include "daemon/ctl/job_summary.h"
+#include "daemon/ctl/pool_history.h"
 
 namespace dscuda::ctl {
 namespace {
@@ -38,7 +39,7 @@ Inquiry inquiry_for_listing(const Invocation& invocation, bool with_jobs) {
 
 Listing node_listing(const std::vector<NodeReport>& reports) {
   Listing listing{
-      {{"SERVER", "GPU", "MEMORY", "CUDA", "KIND", "STATE", "FREE", "LOAD", "JOBS", "NODE JOBS"}}};
+      {{"SERVER", "GPU", "MEMORY", "CUDA", "KIND", "STATE", "FREE", "LOAD", "JOBS", "NODE JOBS", "DONOR"}}};
   for (const NodeReport& report : reports) {
     if (report.failure) continue;
     const NodeStatus& status = report.status;
@@ -46,6 +47,8 @@ Listing node_listing(const std::vector<NodeReport>& reports) {
     for (unsigned i = 0; i < status.gpus.size(); ++i) {
       const GpuDescription& gpu = status.gpus[i];
       const GpuUsage& usage = status.usage[i];
+      const auto donor = static_cast<history::State>(usage.donor);
+      const bool is_known = donor != history::State::unknown;
       gpus.push_back({{"server", report.server(i)},
                       {"name", printable(gpu.name)},
                       {"uuid", to_hex(bytes_of(gpu.uuid))},
@@ -54,14 +57,19 @@ Listing node_listing(const std::vector<NodeReport>& reports) {
                       {"emulated", gpu.emulated},
                       {"free_memory_bytes", known(usage.free_memory)},
                       {"load_percent", known(usage.load_percent)},
-                      {"jobs", usage.jobs}});
+                      {"jobs", usage.jobs},
+                      {"donor", json_name(donor)},
+                      {"donor_seconds", is_known ? Json(usage.donor_seconds) : Json()},
+                      {"outlook_percent", donor == history::State::idle ? Json(usage.outlook) : Json()}});
       listing.table.push_back(
           {report.server(i), printable(gpu.name), fmt::format("{} MiB", gpu.total_memory / kMiB),
            fmt::format("{}.{}", gpu.driver_version / 1000, gpu.driver_version % 1000 / 10),
            gpu.emulated ? "emulated" : "real", state_of(status),
            usage.free_memory < 0 ? "-" : fmt::format("{} MiB", usage.free_memory / kMiB),
            usage.load_percent < 0 ? "-" : fmt::format("{}%", usage.load_percent), std::to_string(usage.jobs),
-           fmt::format("{}/{}", status.job_count, status.max_jobs)});
+           fmt::format("{}/{}", status.job_count, status.max_jobs),
+           is_known ? fmt::format("{} for {}", history::name_of(donor), duration_text(usage.donor_seconds))
+                    : "-"});
     }
     listing.json.push_back({{"node", report.name()},
                             {"id", to_hex(bytes_of(status.id))},

@@ -36,6 +36,9 @@ struct Command {
 const std::vector<Command>& commands() {
   constexpr Flag kJson{"json", nullptr, "print JSON in place of a table"};
   constexpr Flag kOwner{"owner", nullptr, "ask this machine's daemon as its owner, not with your key"};
+  constexpr Flag kFile{"file", "PATH", "read a history file, or all in a directory, in place of the daemons"};
+  constexpr Flag kSynthetic{"synthetic", "SEED", "invent a history, to try the command"};
+  constexpr Flag kGpus{"gpus", "N", "how many GPUs to invent (8)"};
   static const std::vector<Command> all{
       {"run",
        run_program,
@@ -96,6 +99,31 @@ const std::vector<Command>& commands() {
        {kJson},
        "  dscudactl kill 3fa9\n  dscudactl kill guest/3fa9\n",
        "JOB"},
+      {"history",
+       show_history,
+       "Show when the GPUs were idle, and for how long at a time",
+       {{"days", "N", "how far to look back, such as 0.5 (7)"},
+        {"plot", "FILE", "also draw it, as SVG"},
+        kFile,
+        kSynthetic,
+        kGpus,
+        kJson},
+       "  dscudactl history\n  dscudactl history lab3 --days 1 --plot lab3.svg\n"
+       "  dscudactl history --file ~/.local/state/dscuda --json\n  dscudactl history --synthetic 1 --gpus "
+       "2\n",
+       "[NODE]"},
+      {"plan",
+       show_plan,
+       "Replay the history, to say how many dedicated GPUs the pool is worth",
+       {{"days", "N", "how far to look back (30)"},
+        {"task", "SECONDS", "the work that is lost when a donor interrupts it (5)"},
+        {"screensaver", "SECONDS", "how long a screensaver waits (300)"},
+        kFile,
+        kSynthetic,
+        kGpus,
+        kJson},
+       "  dscudactl plan\n  dscudactl plan --task 600 --file histories/\n  dscudactl plan --synthetic 1\n",
+       "[NODE]"},
       {"keygen",
        keygen,
        "Make a cluster's credentials, add members, or revoke them",

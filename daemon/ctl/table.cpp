@@ -37,6 +37,12 @@ std::string size_text(std::uint64_t bytes) {
   return fmt::format("{} bytes", bytes);
 }
 
+std::string duration_text(std::int64_t seconds) {
+  if (seconds < 120) return fmt::format("{} s", seconds);
+  if (seconds < 7200) return fmt::format("{} min", seconds / 60);
+  return fmt::format("{:.1f} h", static_cast<double>(seconds) / 3600);
+}
+
 void ProgressLine::show(const std::string& text) {
   winsize window{};
   if (text == shown_ || ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0) return;

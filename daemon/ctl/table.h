@@ -14,6 +14,7 @@ std::vector<std::string> lines_of(const Table& table);
 void print_table(const Table& table);
 
 std::string size_text(std::uint64_t bytes);
+std::string duration_text(std::int64_t seconds);
 
 // On standard error, and only if that is a terminal. It is gone once its owner is.
 class ProgressLine {

@@ -8,6 +8,8 @@ namespace {
 [[gnu::constructor]] void isolate() {
   setenv("DSCUDA_DISCOVERY", "off", 1);
   unsetenv("DSCUDA_SERVER_SPARE");
+  unsetenv("DISPLAY");  // Nor may a daemon watch the developer's desktop.
+  setenv("DBUS_SYSTEM_BUS_ADDRESS", "disabled:", 1);
 }
 
 }  // namespace
