@@ -9,6 +9,8 @@ foreach(workload ${workloads})
   dscuda_cuda_program(dscuda_${workload} OUTPUT ${PROJECT_BINARY_DIR}/bin/${command} SOURCES ${workload}.cu FLAGS -O2)
   add_dependencies(dscuda_workloads dscuda_${workload})
 endforeach()
+add_subdirectory(donor)
+add_subdirectory(smith_waterman)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/system/CMakeLists.txt)
   add_subdirectory(system)

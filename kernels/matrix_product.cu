@@ -2,7 +2,7 @@
 // every sum is exact in any order and the comparison with the CPU needs no tolerance.
 #include <cstdint>
 
-#include "kernels/workload.h"
+#include "kernels/timed_run.h"
 
 using namespace dscuda;
 
@@ -42,14 +42,17 @@ static std::vector<double> times_vector(const std::vector<float>& matrix, const 
 
 int main(int argc, char** argv) {
   int n = 100;
-  parse_sizes(argc, argv, {{"SIDE", "rows and columns of each matrix", &n, 1, 16384}});
+  TimedRun timed;
+  parse_sizes(argc, argv, {{"SIDE", "rows and columns of each matrix", &n, 1, 16384}},
+              {timed.seconds_option(), timed.progress_option()});
 
   const std::vector<float> a = random_matrix(n, 1), b = random_matrix(n, 2);
   const DeviceArray<float> device_a(a), device_b(b), device_product(n * n);
   const unsigned tiles = blocks_for(n, kTile);
-  multiply<<<dim3(tiles, tiles), dim3(kTile, kTile)>>>(device_a.data(), device_b.data(),
-                                                       device_product.data(), n);
-  CUDA_CHECK(cudaGetLastError());
+  timed.run({1, 2e-9 * n * n * n, "GFLOP/s"}, [&] {
+    multiply<<<dim3(tiles, tiles), dim3(kTile, kTile)>>>(device_a.data(), device_b.data(),
+                                                         device_product.data(), n);
+  });
 
   // Freivalds' check, (AB)v = A(Bv), weighs every entry of the product in quadratic time.
   std::vector<double> weights(n);
