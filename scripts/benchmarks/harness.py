@@ -1,6 +1,7 @@
 """What every section of scripts/bench uses: daemons of its own, medians, and rows of results."""
 from __future__ import annotations
 
+import argparse
 import contextlib
 import dataclasses
 import json
@@ -102,11 +103,12 @@ class Local:
 class Remote(Local):
     """Runs programs through a daemon of its own, with the local GPU hidden from them."""
 
-    def __init__(self, bench: Bench, encrypted: bool = False, faults: str = "") -> None:
+    def __init__(self, bench: Bench, encrypted: bool = False, faults: str = "",
+                 sharing: tuple[str, ...] = ("--dedicated",)) -> None:
         super().__init__()
         control = str(bench.build / "bin/dscudactl")
         folder = Path(tempfile.mkdtemp(dir=bench.work))
-        flags = ["--listen", "127.0.0.1", "--port", "0", "--dedicated", "--state-dir", str(folder / "state")]
+        flags = ["--listen", "127.0.0.1", "--port", "0", *sharing, "--state-dir", str(folder / "state")]
         flags += ["--discovery-port", "0"]
         flags += [] if bench.gpu else ["--emulate", "1"]
         flags += ["--inject-faults", faults] if faults else []
@@ -169,11 +171,12 @@ class Remote(Local):
 
 class Bench:
     def __init__(self, build: Path, cleanup: contextlib.ExitStack, emulate: bool, repeats: int = 1,
-                 copy_mib: int = 1, faults: int = 1) -> None:
+                 copy_mib: int = 1, faults: int = 1, options: argparse.Namespace | None = None) -> None:
         self.build = build
         self.repeats = repeats
         self.copy_mib = copy_mib
         self.faults = faults
+        self.options = options or argparse.Namespace()  # For a section that adds arguments of its own.
         self.cleanup = cleanup
         self.work = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dscuda-bench-")))
         self.gpu = None if emulate else find_gpu()
@@ -206,7 +209,8 @@ def numbers(pattern: str, text: str) -> list[float]:
 
 def find_build(given: Path | None) -> Path:
     if not given and (ROOT / "CMakeLists.txt").exists():
-        if subprocess.call([ROOT / "scripts/build", "dscuda_bench_programs"], stdout=sys.stderr) != 0:
+        targets = ["dscuda_bench_programs", "dscuda_workloads"]
+        if subprocess.call([ROOT / "scripts/build", *targets], stdout=sys.stderr) != 0:
             sys.exit("bench: the build failed.")
         return ROOT / "build"
     build = (given or ROOT).resolve()
