@@ -27,8 +27,9 @@ const Mode kFailedOver{
     .servers = "A B",
     .client_environment = {{"DSCUDA_DRILL", drill("failover")}, {"DSCUDA_CP_PERIOD", "0.01"}},
     .has_spare = true};
-const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults, &kMigrated,
-                                         &kFailedOver};
+const Mode kSliced{.name = "Sliced", .daemon_flags = {"--max-slice-blocks", "3"}, .servers = "A B"};
+const std::vector<const Mode*> kModes = {&plain_mode(), &kReplicated, &kReplicatedWithFaults,
+                                         &kMigrated,    &kFailedOver, &kSliced};
 
 // The cases that a limit in docs/replicas.md or docs/moves.md applies to.
 struct Limit {
@@ -56,9 +57,9 @@ struct LimitReached : std::runtime_error {
 
 // The programs that list their own cases.
 constexpr const char* kCasePrograms[] = {
-    "semantics",   "semantics_shared", "semantics_dscudacpp", "devices",       "copies",   "launches",
-    "device_heap", "streams",          "streams_per_thread",  "memory",        "textures", "graphs",
-    "thrust",      "separate",         "driver_modules",      "driver_memory", "addresses"};
+    "semantics",   "semantics_shared", "semantics_dscudacpp", "devices",       "copies",    "launches",
+    "device_heap", "streams",          "streams_per_thread",  "memory",        "textures",  "graphs",
+    "thrust",      "separate",         "driver_modules",      "driver_memory", "addresses", "slicing"};
 
 std::string repeated(const std::string& line, int times) {
   std::string text;
