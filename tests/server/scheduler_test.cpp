@@ -190,6 +190,8 @@ TEST_F(Scheduler, LeavesOddLaunchesToTheDriverAndHidesTheTwins) {
   if (uses_real_gpu()) return;  // Which may be too old for the next.
   launch({2, 1, 1}, bytes_of(kBase), CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).value();
   EXPECT_EQ(count(LaunchForm::dependent_launch), 1U);
+  launch({2, 1, 1}, bytes_of(kBase), CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).value();
+  EXPECT_EQ(count(LaunchForm::cluster), 1U);
 }
 
 TEST_F(Scheduler, LoadsTheOriginalIfTheDriverRejectsTheRewrittenModule) {

@@ -35,9 +35,9 @@ CASE(every_block_runs_once_in_any_shape) {
   }
 }
 
-__device__ __noinline__ void inner(unsigned* marks) { leave_mark(marks); }
+__device__ __attribute__((noinline)) void inner(unsigned* marks) { leave_mark(marks); }
 
-__device__ __noinline__ unsigned recursive(unsigned* marks, unsigned depth) {
+__device__ __attribute__((noinline)) unsigned recursive(unsigned* marks, unsigned depth) {
   if (depth == 0) inner(marks);
   return depth < 2 ? depth : recursive(marks, depth - 1) * 3 + recursive(marks, depth - 2);
 }
