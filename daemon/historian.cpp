@@ -110,6 +110,14 @@ class Historian::Clerk {
     if (Clock::now() >= next_lesson_) learn(now);
   }
 
+  void finish() {
+    std::unique_lock lock(shared_->mutex);
+    for (Shared::Gpu& gpu : shared_->gpus) gpu.recorder.end_sample();
+    lock.unlock();
+    save();
+  }
+
+ private:
   void save() {
     for (unsigned i = 0; i < shared_->gpus.size(); ++i) {
       std::unique_lock lock(shared_->mutex);
@@ -121,7 +129,6 @@ class Historian::Clerk {
     next_save_ = Clock::now() + kSavePeriod;
   }
 
- private:
   void learn(Time now) try {
     next_lesson_ = Clock::now() + kLearningPeriod;
     for (unsigned i = 0; i < shared_->gpus.size(); ++i) {
@@ -163,7 +170,7 @@ Historian::Historian(const Options& options, const std::string& path, const std:
       shared_,
       Archive(path, series_of(options, gpus), {options.history_days * history::kDay, options.history_bytes}));
   clerk_.emplace(
-      "history", kSavePeriod, [clerk] { clerk->work(); }, [clerk] { clerk->save(); });
+      "history", kSavePeriod, [clerk] { clerk->work(); }, [clerk] { clerk->finish(); });
 }
 
 void Historian::note_servers(unsigned gpu, const std::vector<pid_t>& guests, const std::vector<pid_t>& warm) {

@@ -42,7 +42,7 @@ void Recorder::observe(const Moment& now, const Reading& reading) {
     if (unbroken) {
       extend(from, now.time(), reading.state, reading.donor_load);
     } else {
-      emit_sample(*last_);
+      end_sample();
       open_ = {};
       if (slept && !was_set) extend(from, now.time(), State::asleep, -1);
     }
@@ -51,7 +51,7 @@ void Recorder::observe(const Moment& now, const Reading& reading) {
   state_ = reading.state;
   last_ = now;
   gather(reading.sample);
-  if (now.awake >= sample_due_) emit_sample(now);
+  if (now.awake >= sample_due_) end_sample();
 }
 
 void Recorder::extend(Time from, Time to, State state, int donor_load) {
@@ -77,13 +77,13 @@ void Recorder::gather(const Sample& sample) {
   cpu_load_.add(sample.cpu_load);
 }
 
-void Recorder::emit_sample(const Moment& now) {
-  if (!gathered_) return;
-  gathered_->time = now.time();
+void Recorder::end_sample() {
+  if (!gathered_ || !last_) return;
+  gathered_->time = last_->time();
   gathered_->gpu_load = std::exchange(gpu_load_, {}).value();
   gathered_->cpu_load = std::exchange(cpu_load_, {}).value();
   fresh_.samples.push_back(*std::exchange(gathered_, std::nullopt));
-  sample_due_ = now.awake + std::chrono::seconds(kSamplePeriod);
+  sample_due_ = last_->awake + std::chrono::seconds(kSamplePeriod);
 }
 
 Records Recorder::take() { return std::exchange(fresh_, {}); }

@@ -33,6 +33,8 @@ class Recorder {
   State state() const { return state_; }
   Time lasted() const { return last_ ? (last_->awake - since_).count() / 1000 : 0; }
 
+  void end_sample();  // Early, for a daemon that stops.
+
   // What is new. The last span may come again, longer.
   Records take();
 
@@ -47,7 +49,6 @@ class Recorder {
 
   void extend(Time from, Time to, State state, int donor_load);
   void gather(const Sample& sample);
-  void emit_sample(const Moment& now);
 
   std::optional<Moment> last_;
   State state_ = State::unknown;

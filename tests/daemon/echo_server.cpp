@@ -53,8 +53,12 @@ int main(int argc, char** argv) {
     link.announce_failure("no driver was found");
     return EXIT_FAILURE;
   }
-  link.announce_ready({"Echo " + std::to_string(flags["--gpu"]), {7}, kGiB, 13000, true, {0, 1024, -1}},
-                      flags["--emulate"]);
+  GpuDescription gpu{"Echo " + std::to_string(flags["--gpu"]), {7}, kGiB, 13000, true, {0, 1024, -1}};
+  if (std::getenv("ECHO_REAL_GPU")) {  // The one that fake_nvml knows.
+    gpu.uuid = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 255};
+    gpu.emulated = false;
+  }
+  link.announce_ready(gpu, flags["--emulate"]);
   const JobAssignment job = link.await_job();
   std::thread(test::echo_peers, std::ref(link), std::cref(job)).detach();
   try {

@@ -204,7 +204,10 @@ TEST_F(Resumption, BriefJobsLeaveNothingBehind) {
     orders.join();
   }
   EXPECT_TRUE(job_ends());
-  EXPECT_TRUE(eventually([&] { return held() == before; }));
+  EXPECT_TRUE(eventually([&] {
+    const auto now = held();  // The daemon may have had its history open before.
+    return now[0] == before[0] && now[1] == before[1] && now[2] <= before[2];
+  }));
 }
 
 TEST_F(Resumption, AnAttemptCountsOnceAndPatienceIsBounded) {
