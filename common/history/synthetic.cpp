@@ -36,7 +36,8 @@ Trace synthetic_trace(std::uint64_t seed, unsigned gpu, Time length) {
     const State absent = sleeps ? State::asleep : State::idle;
     if (day % 7 < 5) {
       pass(midnight + static_cast<Time>(uniform(8, 10) * kHour), absent, sleeps ? -1 : 0, false);
-      for (const Time leaves = midnight + static_cast<Time>(uniform(16, 19) * kHour); time < leaves;) {
+      const Time leaves = midnight + static_cast<Time>(uniform(16, 19) * kHour);
+      while (time < leaves) {
         const bool busy = uniform(0, 1) < busy_chance;
         const int load = static_cast<int>(busy ? uniform(90, 100) : uniform(5, 60));
         pass(time + power_law(8, 1.2), busy ? State::busy : State::partly_idle, load, true);

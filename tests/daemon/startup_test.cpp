@@ -88,7 +88,7 @@ TEST_F(Startup, DaemonsShareADeepStateDirectoryAndTidyUpAfterKilledOnes) {
   { const TestDaemon second({"--state-dir", state, "--emulate", "1"}, {}, dscudad); }
   EXPECT_EQ(describe_node(server()).size(), 1U);
   daemon.reset();
-  EXPECT_EQ(entries(), 1);  // The module caches.
+  EXPECT_EQ(entries(), 2);  // The module caches and the history.
 }
 
 TEST_F(Startup, ServersDoNotLoadTheClient) {
