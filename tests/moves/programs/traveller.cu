@@ -184,13 +184,15 @@ static void resident() {
   std::printf("longest step %.3f ms\n", longest.count());
 }
 
+__device__ unsigned long long gpu_time() {
+  unsigned long long nanoseconds;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return nanoseconds;
+}
+
 __global__ void slowly_add(int* value, unsigned long long nanoseconds) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do {
-    __nanosleep(100000);
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  } while (now - start < nanoseconds);
+  const unsigned long long end = gpu_time() + nanoseconds;
+  while (gpu_time() < end) __nanosleep(100000);
   ++*value;
 }
 
@@ -253,9 +255,7 @@ static void printing() {
   });
 }
 
-__global__ void read_clock(unsigned long long* out) {
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(*out));
-}
+__global__ void read_clock(unsigned long long* out) { *out = gpu_time(); }
 
 static void nondeterministic() {
   auto* time = zeroed<unsigned long long>(1);
