@@ -13,7 +13,6 @@ std::shared_ptr<Completion> Flights::launch(const std::shared_ptr<Journal::Answe
     if (reply.status == CUDA_SUCCESS) {
       answer->result.digest = digest_of(reply.destination.empty() ? Bytes(reply.answer) : reply.destination);
       caller->answer = std::move(reply.answer);
-      caller->answered_bytes = reply.answered_bytes;
       if (caller->on_answer) caller->on_answer(caller->answer);
     }
     answer->given_at = journal_.end();

@@ -81,9 +81,9 @@ void Mobile::ask(Purpose purpose, Command& command, Bytes data,
                  const std::shared_ptr<Completion>& completion) {
   const auto outcome = std::make_shared<Completion>();
   outcome->destination = completion->destination;
-  for (home_->remote.call(command, data, outcome);
-       protection_ && outcome->status != CUDA_SUCCESS && home_->remote.loss();
-       home_->remote.call(command, data, outcome)) {
+  while (true) {
+    home_->remote.call(command, data, outcome);
+    if (!protection_ || outcome->status == CUDA_SUCCESS || !home_->remote.loss()) break;
     protection_->recover_if_lost();
     if (residence_.ending()) break;
     outcome->done = false;
@@ -99,7 +99,6 @@ void Mobile::ask(Purpose purpose, Command& command, Bytes data,
     note(Purpose::setting, *alias, {});
   }
   completion->answer = std::move(outcome->answer);
-  completion->answered_bytes = outcome->answered_bytes;
   completion->status = CUDA_SUCCESS;
   if (completion->on_answer) completion->on_answer(completion->answer);
   completion->done = true;

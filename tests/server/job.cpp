@@ -215,18 +215,20 @@ void Job::find_function(std::uint64_t id, std::uint64_t module, const char* name
   ask([&](Command command) { set(command.initFindFunction(), id, module, name); }).value();
 }
 
+void set_one_thread(wire::Launch::Builder launch, std::uint64_t function,
+                    const std::vector<std::uint64_t>& arguments) {
+  launch.setFunction(function);
+  launch.setGridX(1);
+  launch.setGridY(1);
+  launch.setGridZ(1);
+  launch.setBlockX(1);
+  launch.setBlockY(1);
+  launch.setBlockZ(1);
+  launch.setArguments(protocol::as_data(std::as_bytes(std::span(arguments))));
+}
+
 Result Job::launch(std::uint64_t function, const std::vector<std::uint64_t>& arguments) {
-  return ask([&](Command command) {
-    auto launch = command.initLaunch();
-    launch.setFunction(function);
-    launch.setGridX(1);
-    launch.setGridY(1);
-    launch.setGridZ(1);
-    launch.setBlockX(1);
-    launch.setBlockY(1);
-    launch.setBlockZ(1);
-    launch.setArguments(protocol::as_data(std::as_bytes(std::span(arguments))));
-  });
+  return ask([&](Command command) { set_one_thread(command.initLaunch(), function, arguments); });
 }
 
 std::uint64_t Job::digest(const std::vector<std::uint64_t>& except) {

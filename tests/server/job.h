@@ -47,6 +47,9 @@ struct Result {
   std::uint64_t word() const { return as<std::uint64_t>().at(0); }
 };
 
+void set_one_thread(wire::Launch::Builder launch, std::uint64_t function,
+                    const std::vector<std::uint64_t>& arguments);
+
 // Methods that give no Result throw when their command fails.
 class Job {
  public:

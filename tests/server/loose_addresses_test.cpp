@@ -93,18 +93,10 @@ TEST(Aliases, ReachUploadsMirrorsAndGraphs) {
 
   job.upload(kBase, bytes_of(kAlias)).value();
 
-  const std::uint64_t arguments[] = {kBase + 8, kAlias + 4};
   job.ask([&](Command command) {
        command.initBuildGraph().setId(4);
-       auto launch = command.getBuildGraph().initNodes(1)[0].initCommand().initLaunch();
-       launch.setFunction(3);
-       launch.setGridX(1);
-       launch.setGridY(1);
-       launch.setGridZ(1);
-       launch.setBlockX(1);
-       launch.setBlockY(1);
-       launch.setBlockZ(1);
-       launch.setArguments(protocol::as_data(bytes_of(arguments)));
+       set_one_thread(command.getBuildGraph().initNodes(1)[0].initCommand().initLaunch(), 3,
+                      {kBase + 8, kAlias + 4});
      })
       .value();
   job.call<calls::cuGraphLaunch>({bytes_of(ObjectId{4}), bytes_of(ObjectId::none)}).value();
