@@ -57,12 +57,13 @@ cudnnStatus_t seed_generators(cudnnHandle_t handle, float dropout, void* states,
   return status;
 }
 
+// Restoring needs their full size, even if there are none.
 cudnnStatus_t get_states(cudnnDropoutDescriptor_t descriptor, cudnnHandle_t handle, void** states,
                          size_t* bytes) {
   float dropout = 0;
   unsigned long long seed = 0;
   const cudnnStatus_t status = cudnnGetDropoutDescriptor(descriptor, handle, &dropout, states, &seed);
-  return status == kSuccess && *states ? cudnnDropoutGetStatesSize(handle, bytes) : status;
+  return status == kSuccess ? cudnnDropoutGetStatesSize(handle, bytes) : status;
 }
 
 }  // namespace

@@ -303,7 +303,7 @@ DOUBLE_EXPORT cudnnStatus_t cudnnDropoutGetStatesSize(cudnnHandle_t, size_t* byt
 DOUBLE_EXPORT cudnnStatus_t cudnnRestoreDropoutDescriptor(cudnnDropoutDescriptor_t descriptor, cudnnHandle_t,
                                                           float dropout, void* states, size_t bytes,
                                                           unsigned long long seed) {
-  if (states && bytes < kStatesBytes) return CUDNN_STATUS_BAD_PARAM;
+  if (bytes < kStatesBytes) return CUDNN_STATUS_BAD_PARAM;
   *descriptor = {dropout, states, seed};
   return kSuccess;
 }
