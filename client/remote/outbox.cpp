@@ -10,7 +10,7 @@
 namespace dscuda::client {
 namespace {
 
-constexpr std::size_t kFullBatchBytes = 8 * kKiB;
+constexpr std::size_t kFullBatchBytes = 32 * kKiB;
 constexpr std::chrono::microseconds kTick{50};
 constexpr int kIdleTicks = 20;  // The timer keeps running this long, so a busy program need not wake it.
 
@@ -41,29 +41,32 @@ void Outbox::add(Command& command, Bytes data, std::shared_ptr<Completion> compl
                                                           bytes, protocol::kMaxCommandBytes));
   }
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   batch_.append(command.builder());
   ++sequence_;
   if (completion) hooks_.expect(sequence_, std::move(completion));
-  if (protocol::carriage_for(data.size()) != protocol::Carriage::in_frame) return send(data, false);
+  if (protocol::carriage_for(data.size()) != protocol::Carriage::in_frame) return send(lock, data, false);
   batch_.append(data);
-  if (caller_waits || batch_.bytes().size() >= kFullBatchBytes) return send({}, caller_waits);
+  if (caller_waits || batch_.bytes().size() >= kFullBatchBytes) return send(lock, {}, caller_waits);
   unsent_.store(true, std::memory_order_relaxed);
   if (std::exchange(timer_asleep_, false)) timer_wanted_.notify_one();
 }
 
 void Outbox::flush_for_waiter() {
   if (!unsent_) return;
-  const std::lock_guard lock(mutex_);
-  if (unsent_) send({}, true);
+  std::unique_lock lock(mutex_);
+  if (unsent_) send(lock, {}, true);
 }
 
-void Outbox::send(Bytes following, bool attended) {
+void Outbox::send(std::unique_lock<std::mutex>& lock, Bytes following, bool attended) {
   // The server may be blocked on a reply, and would then never read this.
   if (!attended) hooks_.sending_unattended();
+  const std::lock_guard sending(sending_);
+  std::swap(batch_, leaving_);
   unsent_ = false;
+  lock.unlock();
   const protocol::Carriage carriage = protocol::carriage_for(following.size());
-  const Bytes frames[] = {batch_.bytes(), following};
+  const Bytes frames[] = {leaving_.bytes(), following};
   try {
     lane_.send(std::span(frames, carriage == protocol::Carriage::next_frame ? 2 : 1));
     if (carriage == protocol::Carriage::striped) stripes_.send(following);
@@ -71,7 +74,7 @@ void Outbox::send(Bytes following, bool attended) {
   } catch (const std::exception& error) {
     hooks_.fail(error.what());
   }
-  batch_.clear();
+  leaving_.clear();
 }
 
 void Outbox::send_on_a_timer() {
@@ -85,8 +88,7 @@ void Outbox::send_on_a_timer() {
     for (int tick = 0; tick < kIdleTicks && !closing_; ++tick) {
       std::this_thread::sleep_for(kTick);
       if (!unsent_ || !lock.try_lock()) continue;
-      if (unsent_) send({}, false);
-      lock.unlock();
+      unsent_ ? send(lock, {}, false) : lock.unlock();
     }
     lock.lock();
     timer_asleep_ = sequence_ == seen && !unsent_;

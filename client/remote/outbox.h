@@ -28,13 +28,17 @@ class Outbox {
   void flush_for_waiter();
 
  private:
-  void send(Bytes following, bool attended);
+  // Lets go of the lock before the system call, so that the program need not wait for the timer's.
+  void send(std::unique_lock<std::mutex>& lock, Bytes following, bool attended);
   void send_on_a_timer();
 
   Lane& lane_;
   protocol::Stripes& stripes_;
   Report& report_;
   const Hooks hooks_;
+
+  std::mutex sending_;  // Taken with the next held, so that batches leave in order.
+  protocol::Frame leaving_;
 
   std::mutex mutex_;
   protocol::Frame batch_;
