@@ -46,7 +46,7 @@ Executor::Executor(const Backend& backend, Faults* faults, const Share& share)
       paced_(share.settings.paced ? std::make_unique<PacedQueue>(backend, completions_, share) : nullptr),
       transfers_(backend, objects_, memory_, completions_, courtesy()),
       mirrors_(backend, objects_, memory_),
-      views_(backend, objects_, memory_),
+      views_(backend, objects_, memory_, backend.emulated()),
       event_times_(cu_, objects_),
       libraries_(backend, memory_),
       kernels_(backend, courtesy()),
@@ -266,6 +266,8 @@ void Executor::make_graph(wire::BuildGraph::Reader command) {
 }
 
 Answer Executor::call(wire::Call::Reader command) {
+  if (command.getId() == calls::cuArray3DCreate::kId || command.getId() == calls::cuMipmappedArrayCreate::kId)
+    views_.note_array();
   const auto forward = [&] { return run_forwarded(backend_, objects_, memory_, command, &event_times_); };
   Answer answer = scheduler_ ? scheduler_->call(command, forward) : forward();
   if (faults_ && command.getId() == calls::cuGraphLaunch::kId) {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "common/base/sticky.h"
 #include "common/protocol/box.h"
@@ -130,25 +131,43 @@ std::uint64_t Views::create(wire::CreateView::Reader command) {
       if (!fillers.empty()) fillers.erase(fillers.begin());
     }
   }
-  const View view = wanted == 0 ? make() : insist(wanted, sampling.has_value(), make);
+  const bool is_numbered = command.getType() != CU_RESOURCE_TYPE_MIPMAPPED_ARRAY;  // Else it is an address.
+  const View view = wanted != 0                   ? insist(wanted, sampling.has_value(), make)
+                    : leaves_gaps_ && is_numbered ? after_a_gap(make)
+                                                  : make();
+  if (is_numbered) latest_ = *view;
   objects_.add(ObjectId{command.getId()}, Kind::view, view);
   return *view;
+}
+
+Views::View Views::after_a_gap(const std::function<View()>& make) const {
+  constexpr std::uint64_t kFarBehind = 256;  // Such a number means that the pool has gone round.
+  std::vector<View> passed{make()};
+  try {
+    for (std::uint64_t start = latest_; *passed.back() < start + kGap; passed.push_back(make())) {
+      if (*passed.back() + kFarBehind < start) start = *passed.back();
+    }
+  } catch (const CudaError& error) {
+    if (is_sticky(error.status())) throw;  // Else the pool has run dry, and any number will do.
+  }
+  return passed.back();
 }
 
 Views::View Views::insist(std::uint64_t wanted, bool texture, const std::function<View()>& make) {
   for (auto& fillers : fillers_) fillers.erase(wanted);
   std::vector<View> passed;  // A failure gives them back.
   try {
-    for (std::size_t overshoot = 0; overshoot <= kMaxOvershoot;) {
+    for (bool overshot = false;;) {
       View view = make();
       if (*view == wanted) {
+        if (!holds_fillers_) return view;
         for (View& filler : passed) fillers_[texture].emplace(*filler, filler);
         return view;
       }
       const std::uint64_t distance = *view < wanted ? wanted - *view : *view - wanted;
-      if (distance > kMaxFillers || fillers_[texture].size() + passed.size() >= kMaxFillers) break;
+      if (distance > kMaxPassed || fillers_[texture].size() + passed.size() >= kMaxPassed) break;
       // A driver may take a number back only once no kernel can be using it.
-      if (*view > wanted && ++overshoot == 1) check(backend_.driver().cuCtxSynchronize());
+      if (*view > wanted && !std::exchange(overshot, true)) check(backend_.driver().cuCtxSynchronize());
       passed.push_back(std::move(view));
     }
   } catch (const CudaError& error) {

@@ -14,7 +14,9 @@ using namespace server;
 
 class Viewer {
  public:
-  explicit Viewer(const Backend& backend) : memory(backend, objects), views_(backend, objects, memory) {
+  Viewer(const Backend& backend, bool holds_fillers)
+      : memory(backend, objects), views_(backend, objects, memory, holds_fillers) {
+    views_.note_array();
     const CUDA_ARRAY3D_DESCRIPTOR shape{4, 4, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SURFACE_LDST};
     CUarray array = nullptr;
     check(backend.driver().cuArray3DCreate(&array, &shape));
@@ -58,8 +60,8 @@ class Viewer {
   Views views_;
 };
 
-// Ways in which a driver might number its views.
-enum class Rule { lowest_free, lowest_free_once_idle, in_turn };
+// Ways in which a driver might number its views. The last is NVIDIA's.
+enum class Rule { lowest_free, lowest_free_once_idle, in_turn, lowest_of_the_block };
 using Numbering = std::tuple<Rule, bool>;  // And whether textures and surfaces share a pool.
 
 struct Pool {
@@ -83,7 +85,11 @@ struct Model {
     ++creations;
     Pool& from = pool(texture);
     if (from.free.empty()) return CUDA_ERROR_OUT_OF_MEMORY;
-    auto next = from.free.upper_bound(std::get<Rule>(numbering) == Rule::in_turn ? from.last : 0);
+    const Rule rule = std::get<Rule>(numbering);
+    const std::uint64_t block = from.last == 0 ? 0 : (from.last - 1) / 64 * 64;
+    auto next = from.free.upper_bound(rule == Rule::in_turn               ? from.last
+                                      : rule == Rule::lowest_of_the_block ? block
+                                                                          : 0);
     *handle = from.last = from.free.extract(next == from.free.end() ? from.free.begin() : next).value();
     return CUDA_SUCCESS;
   }
@@ -113,8 +119,43 @@ class WantedHandles : public testing::TestWithParam<Numbering> {
 
   Model driver{GetParam()};
   Backend backend{0, 1};
-  Viewer viewer{backend};
+  Viewer viewer{backend, true};
 };
+
+// One server chooses the handles, and another must get them, while each driver copies when it likes.
+TEST_P(WantedHandles, AreNotLostToTheDriversOwnCopies) {
+  Model other_driver{GetParam()};
+  std::minstd_rand random(1);
+  const auto copy = [&](std::array<CUtexObject, 4>& kept) {
+    CUtexObject& handle = kept[random() % kept.size()];
+    if (handle != 0) model->give_back(true, handle);
+    check(model->take(true, &handle));
+  };
+  std::vector<std::uint64_t> handles;
+  for (Model* server : {&driver, &other_driver}) {
+    model = server;
+    Viewer views(backend, false);
+    std::array<CUtexObject, 4> kept{};
+    for (std::size_t i = 0; i < 7; ++i) {
+      for (unsigned copies = random() % 6; copies > 0; --copies) copy(kept);
+      if (server == &driver) {
+        handles.push_back(views.create(0));
+      } else {
+        EXPECT_EQ(views.create(handles[i]), handles[i]);
+      }
+      if (i % 2 == 0) views.objects.release(ObjectId{views.last_id});
+    }
+  }
+  model = &driver;
+}
+
+TEST_P(WantedHandles, WithGapsStillFillThePoolAtALinearCost) {
+  if (std::get<Rule>(GetParam()) == Rule::lowest_free_once_idle) GTEST_SKIP() << "nothing here makes it idle";
+  Viewer views(backend, false);
+  for (std::size_t i = 0; i < Pool::kSize; ++i) ASSERT_NO_THROW(views.create(0)) << i;
+  EXPECT_EQ(views.failure_of(0), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_LE(driver.creations, 300 * Pool::kSize);
+}
 
 TEST_P(WantedHandles, ComeInAnyOrderAtALinearCost) {
   std::vector<std::uint64_t> wanted(1000);
@@ -149,18 +190,20 @@ TEST_P(WantedHandles, ThatCannotComeAreRefusedAndCostNothingLasting) {
 
 INSTANTIATE_TEST_SUITE_P(Drivers, WantedHandles,
                          testing::Combine(testing::Values(Rule::lowest_free, Rule::lowest_free_once_idle,
-                                                          Rule::in_turn),
+                                                          Rule::in_turn, Rule::lowest_of_the_block),
                                           testing::Bool()));
 
 class RebuiltViews : public testing::Test {
  protected:
   Backend backend{0, uses_real_gpu() ? 0U : 1U};
-  Viewer viewer{backend};
+  Viewer viewer{backend, backend.emulated()};
 };
 
 TEST_F(RebuiltViews, GetTheirHandlesFromTheBackend) {
   for (const std::uint64_t handle : {3, 7, 2000, 2001}) EXPECT_EQ(viewer.create(handle, handle != 7), handle);
-  if (!backend.emulated()) return;  // A real driver need not ever give a number again.
+  viewer.objects.release(ObjectId{viewer.last_id - 3});
+  EXPECT_EQ(viewer.create(3), 3U);
+  if (!backend.emulated()) return;
   EXPECT_EQ(viewer.create(0), 1U);
   EXPECT_EQ(viewer.create(500, false), 500U);
   EXPECT_EQ(viewer.create(0), 2U);
