@@ -44,7 +44,7 @@ void SimulatedGpu::step_donor() {
     frames_.push_back({due_, now_ - due_, refreshes});
     due_ = drawing_.steady ? due_ + refreshes * period
                            : now_ + 2 * uniform() * std::max(period - drawing_.work, 0.0);
-    submit_at_ = due_ + (drawing_.steady ? 0.06 + 0.12 * uniform() : 0);
+    submit_at_ = due_ + (drawing_.steady ? 0.06 + drawing_.lateness * uniform() : 0);
     in_frame_ = false;
   }
 }

@@ -18,6 +18,7 @@ struct Drawing {
   Ms encore = 0;       // A second burst, which the donor submits a millisecond after the first has ended.
   Ms spread = 0;       // By which `work` varies from frame to frame, either way.
   bool steady = true;  // Otherwise frames begin at random times, `fps` to the second on average.
+  Ms lateness = 0.12;  // By which the start of a steady frame varies.
 };
 
 struct Hardware {

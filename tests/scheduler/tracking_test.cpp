@@ -84,6 +84,15 @@ TEST(Rhythm, ToleratesUnevenFramesAndFramesOfSeveralBursts) {
   }
 }
 
+TEST(Rhythm, LosesNoGapToACheckThatMissedTheStartOfItsFrame) {
+  for (const auto& [work, hardware] : {std::pair{4.0, kCompute}, std::pair{8.0, kGraphics}}) {
+    const Outcome outcome =
+        simulate({.donor = arriving({.work = work, .lateness = 1.4}), .hardware = hardware, .until = 11000});
+    EXPECT_EQ(outcome.lost_frames, 0);
+    EXPECT_GT(outcome.shares[0], 0.84 * (1 - work * 0.06)) << work;
+  }
+}
+
 TEST(Rhythm, IsNotNeededToShare) {
   const Outcome outcome = simulate({arriving({.work = 4, .steady = false})});
   EXPECT_EQ(outcome.state, DonorState::partly_idle);

@@ -69,6 +69,8 @@ Ms Tracker::frame_after(Ms time) const {
   return rhythm.start + rhythm.period * std::ceil((time - rhythm.start) / rhythm.period);
 }
 
+Ms Tracker::check_lead() const { return model_.doubts > 0 ? kPhaseSlip : kCheckLead; }
+
 void Tracker::start_over() {
   const Survey found = survey(listener_, device_, declared_period());
   const Ms now = device_.now();
@@ -112,8 +114,7 @@ Window Tracker::in_rhythm() {
 
 bool Tracker::check_frame(Ms expected_start) {
   Rhythm& rhythm = model_.rhythm;
-  const Ms lead = model_.doubts > 0 ? kPhaseSlip : kCheckLead;
-  device_.wake_at(expected_start - lead);
+  device_.wake_at(expected_start - check_lead());
   std::vector<Burst> bursts;
   // After a doubt, the frame may be shorter than expected, so none of it is skipped.
   auto burst = listener_.next_burst(
@@ -125,8 +126,9 @@ bool Tracker::check_frame(Ms expected_start) {
     burst = several && device_.now() < end ? listener_.next_burst(end, {}) : std::nullopt;
   }
   if (bursts.empty() || !bursts.front().exact_start || !bursts.front().exact_end || !bursts.back().finished) {
-    ++model_.doubts;
-    return false;
+    // A frame that could not be measured may still have ended about when it should.
+    return ++model_.doubts == 1 && !bursts.empty() && bursts.back().finished &&
+           std::abs(bursts.back().end - expected_start - rhythm.span) < kPhaseSlip;
   }
 
   const Rhythm frame = frame_of(&bursts.front(), &bursts.back(), listener_.context_switch());
@@ -203,7 +205,7 @@ Window Tracker::open_gap() {
 Window Tracker::gap_before(Ms next_frame) const {
   const Window gap{Window::Kind::gap, device_.now(), next_frame + kOverlap, next_frame};
   if (next_frame < model_.next_check) return widened(model_, settings_, gap);
-  return {gap.kind, gap.open, next_frame - kCheckLead, next_frame};
+  return {gap.kind, gap.open, next_frame - check_lead(), next_frame};
 }
 
 Window Tracker::without_rhythm() {

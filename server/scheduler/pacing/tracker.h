@@ -24,12 +24,13 @@ class Tracker {
  private:
   Ms declared_period() const { return 1000 / settings_.fps; }
   Ms frame_after(Ms time) const;
+  Ms check_lead() const;  // By which listening begins before a frame that is checked.
 
   void start_over();
   void classify();
 
   Window in_rhythm();
-  bool check_frame(Ms expected_start);
+  bool check_frame(Ms expected_start);  // Whether the gap after it may be used.
   Window open_gap();
   Window gap_before(Ms next_frame) const;
 
