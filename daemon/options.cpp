@@ -34,7 +34,7 @@ constexpr Flag kSettings[] = {
     {"credentials", "DIR", "directory with node.key and roster, from dscudactl keygen"},
     {"no-lane-encryption", nullptr, "authenticate, but send jobs' data in the clear"},
     {"server-user", "NAME", "account for servers when root has credentials (nobody)"},
-    {"confinement", "MODE", "keep servers from your files and processes: off, auto or on (auto)"},
+    {"confinement", "MODE", "of servers from your machine: off, processes, auto or on (auto)"},
     {"state-dir", "DIR", "for the module cache and the history (~/.local/state/dscuda)"},
     {"module-cache-size", "SIZE", "module cache for each user, such as 512M (1G)"},
     {"max-jobs", "N", "servers in use at once (64)"},
@@ -260,14 +260,13 @@ sharing::Settings interpret_sharing(const Settings& settings, const Options& opt
   return result;
 }
 
-sharing::Confinement interpret_confinement(const Settings& settings, const Options& options) {
+sharing::Confinement interpret_confinement(const Settings& settings) {
   using enum sharing::Confinement;
-  const auto usual =
-      options.emulate > 0 ? sharing::kConfinementOfEmulatedGpus : sharing::kConfinementOfRealGpus;
   const auto setting = settings.find("confinement");
-  if (setting == settings.end()) return usual;
-  return setting->second.choice<sharing::Confinement>({{"off", off}, {"auto", usual}, {"on", required}},
-                                                      "off, auto or on");
+  if (setting == settings.end()) return available;
+  return setting->second.choice<sharing::Confinement>(
+      {{"off", off}, {"processes", processes}, {"auto", available}, {"on", required}},
+      "off, processes, auto or on");
 }
 
 Options interpret(const Settings& settings) {
@@ -308,7 +307,7 @@ Options interpret(const Settings& settings) {
     if (name == "log-file") options.log_file = setting.name();
   }
   options.sharing = interpret_sharing(settings, options);
-  options.confinement = interpret_confinement(settings, options);
+  options.confinement = interpret_confinement(settings);
   return options;
 }
 

@@ -116,6 +116,12 @@ void accept_peers(DaemonLink& link, Executor& executor) try {
   executor.serve(connection, ModuleCache(job.module_cache_dir, job.module_cache_bytes));
 }
 
+// A driver that is denied a file fails without saying so.
+std::string confinement_hint(const Options& options) {
+  if (options.emulated_devices > 0 || !guards_files(options.confinement)) return "";
+  return ". If CUDA programs do run here, try dscudad --confinement processes";
+}
+
 // Exits without tearing anything down: that could wait for a kernel, and the driver frees all that
 // a process held.
 [[noreturn]] void run(const Options& options) {
@@ -146,10 +152,11 @@ void accept_peers(DaemonLink& link, Executor& executor) try {
     confinement->restrict_calls();
     link.announce_ready(gpu, backend->gpu_count(), confinement->summary());
   } catch (const CudaError& error) {
-    link.announce_failure(std::string("cannot prepare the GPU: ") + backend->status_name(error.status()));
+    link.announce_failure(std::string("cannot prepare the GPU: ") + backend->status_name(error.status()) +
+                          confinement_hint(options));
     std::_Exit(EXIT_FAILURE);
   } catch (const Error& error) {
-    link.announce_failure(error.what());
+    link.announce_failure(error.what() + (confinement && !backend ? confinement_hint(options) : ""));
     std::_Exit(EXIT_FAILURE);
   }
   try {

@@ -14,8 +14,4 @@ enum class Confinement : std::uint8_t {
 
 constexpr bool guards_files(Confinement level) { return level >= Confinement::available; }
 
-// What `--confinement auto` means.
-constexpr Confinement kConfinementOfEmulatedGpus = Confinement::available;
-constexpr Confinement kConfinementOfRealGpus = Confinement::processes;
-
 }  // namespace dscuda::sharing

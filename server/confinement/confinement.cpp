@@ -81,7 +81,7 @@ std::string Confinement::summary() const {
   if (level_ == off) return "not confined";
   if (!shortfalls_.empty()) return "NOT FULLY CONFINED: " + shortfalls_;
   if (level_ == processes)
-    return "kept from other processes, but not from files. For that, use --confinement on";
+    return "kept from other processes, but not from files. For that, use --confinement auto";
   return fmt::format("confined by seccomp and Landlock {}", landlock_version());
 }
 

@@ -55,18 +55,19 @@ class ConfinedFiles : public Confined {
   }
 };
 
-TEST(ConfinementSetting, IsFullByDefaultOnlyForEmulatedGpus) {
+TEST(ConfinementSetting, IsFullByDefault) {
   using enum sharing::Confinement;
   const auto level = [](std::vector<const char*> words) {
     words.insert(words.begin(), "dscudad");
     return daemon::parse_options(words.size(), words.data()).value().confinement;
   };
   EXPECT_EQ(level({"--emulate=1"}), available);
-  EXPECT_EQ(level({}), sharing::kConfinementOfRealGpus);
-  EXPECT_EQ(level({"--confinement=Auto"}), sharing::kConfinementOfRealGpus);
+  EXPECT_EQ(level({}), available);
+  EXPECT_EQ(level({"--confinement=processes"}), processes);
+  EXPECT_EQ(level({"--confinement=Auto"}), available);
   EXPECT_EQ(level({"--confinement=on"}), required);
   EXPECT_EQ(level({"--confinement=off", "--emulate=1"}), off);
-  EXPECT_TRUE(fails([&] { level({"--confinement=yes"}); }, ErrorKind::failed, "off, auto or on"));
+  EXPECT_TRUE(fails([&] { level({"--confinement=yes"}); }, ErrorKind::failed, "off, processes, auto or on"));
 }
 
 // So the refusals in the other tests are the confinement's.
@@ -104,7 +105,7 @@ TEST_F(Confined, OnRefusesAKernelWithoutLandlock) {
 
 TEST_F(Confined, FromProcessesAloneLeavesADriverItsFilesAndSockets) {
   const UniqueFd listener = listen_on_unix_socket();
-  start_job({}, {{"PROBE_LEVEL", std::to_string(static_cast<int>(sharing::Confinement::processes))}});
+  start_job({"--confinement", "processes"});
   EXPECT_TRUE(logs("but not from files"));
   EXPECT_EQ(tries("signal", donor_pid), "EPERM");
   EXPECT_EQ(tries("trace", donor_pid), "EPERM");

@@ -2,7 +2,7 @@
 // says, as "ACTION TARGET". The answer is "ok" or errno's name. The thread that tries starts when a driver's
 // would.
 //
-// PROBE_LEVEL replaces the daemon's level, and with PROBE_WITHOUT_LANDLOCK the kernel seems to have none.
+// With PROBE_WITHOUT_LANDLOCK the kernel seems to have none.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <seccomp.h>
@@ -95,7 +95,6 @@ int main(int argc, char** argv) {
   using namespace dscuda;
   std::map<std::string, int> flags{{"--module-caches-fd", -1}, {"--driver-cache-fd", -1}};
   for (int i = 1; i + 1 < argc; i += 2) flags[argv[i]] = std::stoi(argv[i + 1]);
-  if (const char* level = std::getenv("PROBE_LEVEL")) flags["--confinement"] = std::stoi(level);
   if (std::getenv("PROBE_WITHOUT_LANDLOCK")) test::hide_landlock();
   DaemonLink link{UniqueFd(flags["--link-fd"])};
   try {

@@ -20,8 +20,6 @@ std::vector<std::string> command_line(const std::string& executable, const std::
   if (!uses_real_gpu()) words.insert(words.end(), {"--emulate", "1"});
   if (dedicates_real_gpu() && std::find(flags.begin(), flags.end(), "--emulate") == flags.end())
     words.emplace_back("--dedicated");
-  if (const char* mode = std::getenv("DSCUDA_TEST_CONFINEMENT"))
-    words.insert(words.end(), {"--confinement", mode});
   words.insert(words.end(), flags.begin(), flags.end());
   return words;
 }
