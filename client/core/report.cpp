@@ -59,6 +59,7 @@ void Report::write(const std::string& path) const {
         fmt::format(",\n  \"{}_ms\": {:.0f}", form < kLaunchForms ? kLaunchFormKeys[form] : "yielded", time);
   }
   if (const auto kernels = split_kernels.json()) text += ",\n  \"split_kernels\": " + *kernels;
+  const std::lock_guard lock(writing_);
   std::ofstream file(path);
   file << text << "\n}\n";
   file.close();

@@ -41,9 +41,13 @@ struct Report {
   void write(const std::string& path) const;
 
  private:
+  mutable std::mutex writing_;
   mutable std::mutex mutex_;
   std::map<std::uint64_t, LaunchCounts> tallies_;
   std::map<std::uint64_t, LaunchTimes> times_;
 };
+
+// The process's, if DSCUDA_REPORT asks for it and CUDA has been used.
+void write_report();
 
 }  // namespace dscuda::client

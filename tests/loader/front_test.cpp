@@ -20,6 +20,7 @@ TEST_F(Front, ExportsWhatNvidiasRuntimeDoesUnderItsVersion) {
             "> dscudaRefuseLibraryCall@@libcudart.so.13\n"
             "> dscudaSetAutoVerb@@libcudart.so.13\n"
             "> dscudaSetErrorHandler@@libcudart.so.13\n"
+            "> dscudaWriteReport@@libcudart.so.13\n"
             "> dscuda_front_marker@@libcudart.so.13\n");
 }
 

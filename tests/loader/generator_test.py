@@ -52,7 +52,7 @@ class Output(unittest.TestCase):
                                ("runtime", {"cudaMemcpy", "dscudaBroadcast", "dscudaGetAutoVerb",
                                             "dscudaMemcopies", "dscudaNredundancy", "dscudaSetAutoVerb",
                                             "dscudaSetErrorHandler", "dscudaCallLibrary",
-                                            "dscudaRefuseLibraryCall"})):
+                                            "dscudaRefuseLibraryCall", "dscudaWriteReport"})):
             symbols = re.findall(r"SYMBOL\((\w+)\)", self.files[f"client/api/{api}/symbols.inc"])
             stubs = re.findall(r'EXPORT .*__asm__\("(\w+)"\)', self.files[f"client/api/{api}/stubs.cpp"])
             self.assertEqual(sorted(stubs + list(elsewhere)), symbols)

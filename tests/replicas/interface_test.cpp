@@ -28,6 +28,11 @@ TEST_F(Interface, RedundancyFallsWhenAReplicaIsRetired) {
             "redundancy 3\nredundancy 2\nPASS\n");
 }
 
+TEST_F(Interface, ReportIsWrittenOnRequest) {
+  const Finished job = perform("A", {"report", "steps", "report", "steps", "vanish"});
+  EXPECT_EQ(job.report.at("launches"), 100);
+}
+
 TEST_F(Interface, AutoVerbStartsFromTheEnvironment) {
   EXPECT_EQ(perform("A,B", {"get", "off", "get"}).out, "autoverb 1\nautoverb 0\nPASS\n");
   EXPECT_EQ(perform("A,B", {"get", "on", "get"}, kDetectOnly).out, "autoverb 0\nautoverb 1\nPASS\n");

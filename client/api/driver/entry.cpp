@@ -77,11 +77,13 @@ class Process {
 };
 
 // Runs after the program's own exit handlers, so their calls are counted.
-__attribute__((destructor)) void at_exit() {
-  if (Process::started) Process::instance().write_report();
-}
+__attribute__((destructor)) void at_exit() { write_report(); }
 
 }  // namespace
+
+void write_report() {
+  if (Process::started) Process::instance().write_report();
+}
 
 Api::Api(bool before_init) : client(Process::instance().client()), thread(Process::instance().this_thread()) {
   std::unique_lock lock(shared().lock);

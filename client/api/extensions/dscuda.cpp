@@ -1,6 +1,8 @@
 // The functions of dscuda.h.
 #include "client/api/runtime/entry.h"
+#include "client/core/boundary.h"
 #include "client/core/offers.h"
+#include "client/core/report.h"
 #include "client/replica/control.h"
 
 #pragma GCC visibility push(default)
@@ -43,6 +45,10 @@ int dscudaGetAutoVerb() {
 
 void dscudaSetErrorHandler(void (*handler)(void*), void* argument) {
   replica_control().set_handler(handler ? std::function<void()>([=] { handler(argument); }) : nullptr);
+}
+
+void dscudaWriteReport() {
+  dscuda::client::guarded([] { dscuda::client::write_report(); });
 }
 
 void dscudaMemcopies(void** dst, void** src, int* counts, int n) {

@@ -19,6 +19,9 @@ int dscudaGetAutoVerb(void);
  * the call fails with cudaErrorECCUncorrectable. */
 void dscudaSetErrorHandler(void (*handler)(void*), void* argument);
 
+/* Writes the counts so far to the file that DSCUDA_REPORT names, as is done at exit. */
+void dscudaWriteReport(void);
+
 /* Copies counts[i] bytes from src[i] to dst[i], for i below n, on whichever devices those are. The
  * copies are done on return. cudaGetLastError tells of a failure. */
 void dscudaMemcopies(void** dst, void** src, int* counts, int n);

@@ -3,6 +3,7 @@
 #include <dscuda.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <string>
 
@@ -94,6 +95,8 @@ int main(int argc, char** argv) {
       {"calls", [] { std::printf("handler calls %d\n", handler_calls); }},
       {"steps", [] { run_steps(true); }},
       {"unchecked_steps", [] { run_steps(false); }},
+      {"report", dscudaWriteReport},
+      {"vanish", [] { std::_Exit(0); }},
       {"memcopies", copy_many},
       {"broadcast", broadcast}};
   for (int i = 1; i < argc; ++i) actions.at(argv[i])();
