@@ -2,15 +2,22 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import os
+import re
 import shutil
 import statistics
+import subprocess
 import sys
+import tempfile
+import time
+from pathlib import Path
 from unittest import mock
 
 from benchmarks.delay import DelayProxy
-from benchmarks.harness import Bench, BenchError, Local, Remote, Row, compared, numbers, output_of
+from benchmarks.harness import (PATIENCE_SECONDS, Bench, BenchError, Local, Remote, Row, compared, numbers,
+                                output_of)
 
 
 @dataclasses.dataclass
@@ -23,9 +30,9 @@ class Model:
 
 
 MODELS = {
-    "resnet50": Model("ResNet-50, batch 64", "step", 60, 0.95, 0.9),
-    "gpt2": Model("GPT-2, 8 x 1024 tokens, bf16", "step", 40, 0.95, 0.9),
-    "generation": Model("GPT-2 generation", "token", 5, 0.85, None),
+    "resnet50": Model("ResNet-50, batch 64", "step", 40, 0.95, 0.9),
+    "gpt2": Model("GPT-2, 8 x 1024 tokens, bf16", "step", 25, 0.95, 0.9),
+    "generation": Model("GPT-2 generation", "token", 4, 0.85, None),
 }
 REHEARSAL = {"rehearsal": Model("A toy, on an emulated GPU", "step", 20, None, None)}
 
@@ -39,27 +46,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                        help="an interpreter that has torch, torchvision and transformers (default: this one)")
 
 
-def rows_of(bench: Bench, remote: Remote, delayed: str | None, name: str, model: Model) -> list[Row]:
-    def run(place: Local, steps: int, **variables: str) -> list[float]:
-        script = str(bench.build / "tests/frameworks/cases/speed.py")
-        text = place.run([bench.options.python, "-B", script, name, str(steps)], **variables)
-        place.settle()
-        return numbers("# units in # s, # waits each", text)
+class Worker:
+    """A model in a process of its own, which is timed whenever its turn comes. Starting one takes far longer
+    than that, so all start at once."""
 
-    # The report covers a whole run, so one that only warms up is subtracted. The first fills the
-    # server's cache of modules.
-    run(remote, 0)
-    waits = run(remote, 0, DSCUDA_REPORT=str(remote.report))[2]
-    warming = remote.last_report()["round_trips"]
-    local, near, far, trips = [], [], [], []
+    def __init__(self, bench: Bench, place: Local, model: str, **variables: str) -> None:
+        folder = Path(tempfile.mkdtemp(dir=bench.work))
+        if isinstance(place, Remote):
+            variables["DSCUDA_REPORT"] = str(folder / "report.json")
+        script = str(bench.build / "tests/frameworks/cases/speed.py")
+        self.model, self.log, self.turns = model, folder / "log", 0
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen([*place.prefix, bench.options.python, "-B", script, model],
+                                            env={**place.environment, **variables}, stdin=subprocess.PIPE,
+                                            stdout=log, stderr=log, bufsize=0)
+        bench.cleanup.callback(self.stop)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def await_line(self, ending: str, count: int = 1) -> str:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            status, text = self.process.poll(), self.log.read_text(errors="replace")
+            if len(lines := re.findall(rf"^.*{ending}$", text, re.MULTILINE)) >= count:
+                return str(lines[count - 1])
+            if status is not None or time.monotonic() > deadline:
+                how = "gave no answer" if status is None else f"exited with {status}"
+                raise BenchError(f"{self.model} {how}:\n{text[-800:]}")
+            time.sleep(0.05)
+
+    def take_turn(self, steps: int) -> list[float]:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(f"{steps}\n".encode())
+        self.turns += 1
+        return numbers("# a second, each with # waits and #", self.await_line("round trips", self.turns))
+
+
+def rows_of(bench: Bench, workers: dict[str, Worker], model: Model) -> list[Row]:
+    turns: dict[str, list[list[float]]] = {"local": [], "near": [], "far": []}
     for _ in range(bench.repeats):
-        units, seconds, _ = run(remote, model.steps, DSCUDA_REPORT=str(remote.report))
-        near.append(units / seconds)
-        trips.append((remote.last_report()["round_trips"] - warming) / units)
-        if bench.gpu:
-            local.append(units / run(bench.local, model.steps)[1])
-        if delayed and model.unit == "step":
-            far.append(units / run(remote, model.steps, DSCUDA_SERVER=delayed)[1])
+        for place, worker in workers.items():
+            turns[place].append(worker.take_turn(model.steps))
+    local, near, far = ([turn[0] for turn in taken] for taken in turns.values())
+    _, waits, trips = map(statistics.median, zip(*turns["near"]))
 
     def speed(title: str, rates: list[float], least: float | None) -> Row:
         unit, rate = f"{model.unit}s/s", statistics.median(rates)
@@ -72,7 +104,7 @@ def rows_of(bench: Bench, remote: Remote, delayed: str | None, name: str, model:
         target = model.least_with_delay if bench.options.delay_ms <= 1 else None
         rows.append(speed(f"  with {bench.options.delay_ms:g} ms of delay", far, target))
     return rows + [compared("  its own waits, and round trips", f"per {model.unit}", round(waits, 1),
-                            round(statistics.median(trips), 1), most=1)]
+                            round(trips, 1), most=1)]
 
 
 def measure(bench: Bench) -> list[Row]:
@@ -88,13 +120,25 @@ def measure(bench: Bench) -> list[Row]:
         proxy = DelayProxy(int(numbers("@#:", remote.name)[0]), delay_ms / 1000)
         bench.cleanup.callback(proxy.close)
         delayed = f"127.0.0.1@{proxy.port}:0"
-    rows = []
     models = {name: MODELS[name] for name in bench.options.models} if bench.gpu else REHEARSAL
-    for name, model in models.items():
+    workers = {name: {"near": Worker(bench, remote, name)} for name in models}
+    for name, places in workers.items():
+        if bench.gpu:
+            places["local"] = Worker(bench, bench.local, name)
+        if delayed and models[name].unit == "step":
+            places["far"] = Worker(bench, remote, name, DSCUDA_SERVER=delayed)
+    for places in workers.values():
+        for worker in places.values():
+            with contextlib.suppress(BenchError):  # Its first turn tells of it.
+                worker.await_line("ready")
+    rows = []
+    for name, places in workers.items():
         try:
-            rows += rows_of(bench, remote, delayed, name, model)
+            rows += rows_of(bench, places, models[name])
         except BenchError as error:
             bench.failures.append(str(error))
+        for worker in places.values():
+            worker.stop()
     return rows
 
 

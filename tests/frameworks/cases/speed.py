@@ -1,7 +1,14 @@
-"""Usage: speed.py MODEL STEPS. For scripts/bench: times steps, each of which ends by reading its result."""
+"""Usage: speed.py MODEL. For scripts/bench: times as many steps as each line of input says.
+
+A step ends by reading its result. Between lines the GPU is left to others.
+"""
+import ctypes
+import json
+import os
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import torch
 
@@ -9,7 +16,7 @@ import networks
 import training_cases
 from torch_setup import noise
 
-WARM_STEPS = 5
+WARM_SECONDS = 0.5
 TOKENS = 64
 
 
@@ -22,25 +29,42 @@ MODELS = {"resnet50": networks.resnet50, "gpt2": networks.gpt2, "rehearsal": reh
           "generation": lambda: networks.generation(TOKENS)}
 
 
-def main() -> None:
-    step, steps = MODELS[sys.argv[1]](), int(sys.argv[2])
-    units = TOKENS if sys.argv[1] == "generation" else 1
+def round_trips() -> int:
+    if "DSCUDA_REPORT" not in os.environ:
+        return 0
+    ctypes.CDLL("libcudart.so.13").dscudaWriteReport()
+    return int(json.loads(Path(os.environ["DSCUDA_REPORT"]).read_text())["round_trips"])
 
-    def run(count: int) -> None:
-        for _ in range(count):
-            step().cpu()
 
-    run(max(1, WARM_STEPS // units))
+def own_waits(step: networks.Step) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
-        run(1)
+        step().cpu()
         torch.cuda.set_sync_debug_mode("default")
-    waits = sum("called a synchronizing" in str(warning.message) for warning in caught)
+    return sum("called a synchronizing" in str(warning.message) for warning in caught)
+
+
+def take_turn(step: networks.Step, steps: int, units: int) -> None:
+    step().cpu()
     started = time.perf_counter()
-    run(steps)
-    seconds = time.perf_counter() - started
-    print(f"{steps * units} units in {seconds:.6f} s, {waits / units:.3f} waits each")
+    while time.perf_counter() < started + WARM_SECONDS:
+        step().cpu()
+    waits, trips, started = own_waits(step), round_trips(), time.perf_counter()
+    for _ in range(steps):
+        step().cpu()
+    seconds, trips = time.perf_counter() - started, round_trips() - trips
+    torch.cuda.empty_cache()
+    print(f"{steps * units / seconds:.6f} a second, each with {waits / units:.3f} waits and "
+          f"{trips / steps / units:.3f} round trips", flush=True)
+
+
+def main() -> None:
+    step = MODELS[sys.argv[1]]()
+    torch.cuda.synchronize()
+    print("ready", flush=True)
+    for line in sys.stdin:
+        take_turn(step, int(line), TOKENS if sys.argv[1] == "generation" else 1)
 
 
 if __name__ == "__main__":
