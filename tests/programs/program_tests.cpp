@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <iterator>
 #include <sstream>
 
 #include "tests/programs/site.h"
@@ -99,13 +100,16 @@ using Check = std::function<void(const Run&)>;
 
 class ProgramTest : public testing::Test {
  public:
-  ProgramTest(const Mode& mode, Program program, Check check)
-      : mode_(mode), program_(std::move(program)), check_(std::move(check)) {}
+  ProgramTest(const Mode& mode, Program program, Check check, bool also_together = false)
+      : mode_(mode), program_(std::move(program)), check_(std::move(check)), also_together_(also_together) {}
 
   void TestBody() override {
     if (backend() == Backend::local && (program_.linked_to_client || &mode_ != &plain_mode()))
       GTEST_SKIP() << "it runs only through DS-CUDA";
     if (&mode_ == &kPaced && uses_real_gpu()) GTEST_SKIP() << "its donor is emulated";
+    // Its driver makes only about four contexts a second, however many tests run at once.
+    if (also_together_ && uses_real_gpu() && &mode_ != &plain_mode())
+      GTEST_SKIP() << "on a real GPU it runs only in the test named `together`";
     for (const Limit& limit : limits()) {
       if (limit.not_run) GTEST_SKIP() << limit.reason;
     }
@@ -149,12 +153,14 @@ class ProgramTest : public testing::Test {
   const Mode& mode_;
   Program program_;
   Check check_;
+  bool also_together_;
 };
 
-void add_test(const std::string& suite, const std::string& name, const Program& program, const Check& check) {
+void add_test(const std::string& suite, const std::string& name, const Program& program, const Check& check,
+              bool also_together = false) {
   for (const Mode* mode : kModes) {
     testing::RegisterTest((mode->name + "/" + suite).c_str(), name.c_str(), nullptr, nullptr, __FILE__,
-                          __LINE__, [=] { return new ProgramTest(*mode, program, check); });
+                          __LINE__, [=] { return new ProgramTest(*mode, program, check, also_together); });
   }
 }
 
@@ -174,18 +180,34 @@ bool filter_excludes(const std::string& suite) {
          filter.find("/" + suite + ".") == std::string::npos;
 }
 
+void check_together(const std::vector<std::string>& names, const Run& run) {
+  const Outcome outcome = run({"together"});
+  ASSERT_EQ(outcome.status, 0) << describe(outcome);
+  std::string expected;
+  for (const std::string& name : names) expected += output_of(name) + "PASS " + name + "\n";
+  EXPECT_EQ(outcome.out, expected);
+}
+
 void add_cases(const std::string& suite) {
   if (filter_excludes(suite)) return;
-  // Listing makes no CUDA call, but a program that links libcuda.so.1 starts only where there is one.
   const Program program = test_program(suite);
-  const Outcome listing = run({program.path}, {{"LD_LIBRARY_PATH", lib_path("")}});
-  if (listing.status != 0 || listing.out.empty()) {
-    return add_test(suite, "lists_its_cases", program, [=](const Run&) { FAIL() << describe(listing); });
+  const auto list = [&](const std::vector<std::string>& command) {
+    // Listing makes no CUDA call, but a program that links libcuda.so.1 starts only where there is one.
+    const Outcome listing = run(command, {{"LD_LIBRARY_PATH", lib_path("")}});
+    if (listing.status != 0 || (command.size() == 1 && listing.out.empty()))
+      add_test(suite, "lists_its_cases", program, [=](const Run&) { FAIL() << describe(listing); });
+    std::istringstream names(listing.status == 0 ? listing.out : "");
+    return std::vector<std::string>(std::istream_iterator<std::string>(names), {});
+  };
+  const bool is_acceptance = suite.starts_with("semantics");
+  const auto together = is_acceptance ? std::vector<std::string>() : list({program.path, "list-together"});
+  for (const std::string& name : list({program.path})) {
+    add_test(
+        suite, name, program, [=](const Run& run) { check_case(name, run); },
+        std::find(together.begin(), together.end(), name) != together.end());
   }
-  std::istringstream names(listing.out);
-  for (std::string name; std::getline(names, name);) {
-    add_test(suite, name, program, [=](const Run& run) { check_case(name, run); });
-  }
+  if (!together.empty())
+    add_test(suite, "together", program, [=](const Run& run) { check_together(together, run); });
 }
 
 Check passes(const std::vector<std::string>& arguments, const std::string& verdict) {

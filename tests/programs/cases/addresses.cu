@@ -6,7 +6,7 @@ __device__ int table[8];
 __device__ int* table_middle = &table[4];
 __global__ void write_through_pointer() { *table_middle = 99; }
 
-CASE(pointer_to_a_variable) {
+SOLO_CASE(pointer_to_a_variable) {
   int values[8];
   write_through_pointer<<<1, 1>>>();
   OK(cudaMemcpyFromSymbol(values, table, sizeof values));
@@ -17,7 +17,7 @@ __device__ int doubled(int x) { return 2 * x; }
 __device__ int (*chosen_function)(int) = doubled;
 __global__ void apply(int (*function)(int), int* out) { *out = function(21); }
 
-CASE(function_pointer_through_the_host) {
+SOLO_CASE(function_pointer_through_the_host) {
   int (*function)(int);
   int* out = counter();
   OK(cudaMemcpyFromSymbol(&function, chosen_function, sizeof function));
@@ -25,4 +25,4 @@ CASE(function_pointer_through_the_host) {
   REQUIRE(fetch(out) == 42);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <thread>
 #include <vector>
 
 #include "tests/programs/acceptance/check.h"
@@ -15,14 +16,36 @@
 #undef OK
 #define OK(call) RETURNS(call, 0)
 
-#define CASE(name)                                                                               \
-  static void case_##name();                                                                     \
-  [[maybe_unused]] static const bool listed_##name = cases().emplace(#name, case_##name).second; \
+// A case also runs in one job with the program's other cases, unless it needs a fresh one or ruins it.
+#define CASE(name) LISTED_CASE(name, true)
+#define SOLO_CASE(name) LISTED_CASE(name, false)
+#define LISTED_CASE(name, sociable)                                                           \
+  static void case_##name();                                                                  \
+  [[maybe_unused]] static const bool listed_##name = list_case(#name, case_##name, sociable); \
   static void case_##name()
 
-inline std::map<std::string, void (*)()>& cases() {
-  static std::map<std::string, void (*)()> all;
-  return all;
+using Cases = std::map<std::string, void (*)()>;
+
+inline Cases& cases(bool only_sociable) {
+  static Cases all, sociable;
+  return only_sociable ? sociable : all;
+}
+
+inline bool list_case(const char* name, void (*body)(), bool sociable) {
+  if (sociable) cases(true).emplace(name, body);
+  return cases(false).emplace(name, body).second;
+}
+
+// As run_case. Besides, `together` runs all but the solo cases, and `list-together` names those.
+inline int run_cases(int argc, char** argv) {
+  const std::string wish = argc > 1 ? argv[1] : "";
+  if (wish == "list-together") return run_case(1, argv, cases(true));
+  if (wish != "together") return run_case(argc, argv, cases(false));
+  for (const auto& [name, body] : cases(true)) {
+    std::thread(body).join();  // With its own current device, context and last error.
+    std::printf("PASS %s\n", name.c_str());
+  }
+  return 0;
 }
 
 inline void require_code(int got, int expected, const char* file, int line, const char* call) {

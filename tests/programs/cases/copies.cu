@@ -243,7 +243,7 @@ static __device__ int hidden = 70;
 __global__ void fill_table() { table[threadIdx.x] = coefficients[threadIdx.x % 4] + inner::hidden; }
 __global__ void write_middle() { table[4] = 99; }
 
-CASE(symbol_initial_values) {
+SOLO_CASE(symbol_initial_values) {
   int values[4];
   OK(cudaMemcpyFromSymbol(values, coefficients, sizeof values));
   REQUIRE(values[0] == 1 && values[3] == 4);
@@ -291,4 +291,4 @@ CASE(symbol_errors) {
   OK(cudaDeviceSynchronize());
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

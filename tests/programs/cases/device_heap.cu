@@ -10,11 +10,11 @@ __global__ void release_on_device(int** slot, int* out) {
   free(*slot);
 }
 
-CASE(device_heap_outlives_a_launch) {
+SOLO_CASE(device_heap_outlives_a_launch) {
   int **slot = zeroed<int*>(1), *out = counter();
   allocate_on_device<<<1, 1>>>(slot);
   release_on_device<<<1, 1>>>(slot, out);
   REQUIRE(fetch(out) == 17);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -62,7 +62,7 @@ CASE(versions) {
   REQUIRE(runtime / 1000 == 13 && driver >= 13000);
 }
 
-CASE(memory_info) {
+SOLO_CASE(memory_info) {
   size_t free, total;
   zeroed<char>(8 << 20);
   OK(cudaMemGetInfo(&free, &total));
@@ -77,7 +77,7 @@ CASE(bus_id_finds_device) {
   REQUIRE(device == 0);
 }
 
-CASE(flags_limits_and_cache) {
+SOLO_CASE(flags_limits_and_cache) {
   unsigned flags;
   size_t heap;
   cudaFuncCache cache;
@@ -229,7 +229,7 @@ CASE(two_gpus_launch_in_the_wrong_stream) {
   REQUIRE(fetch(value) == 0);
 }
 
-CASE(two_gpus_reset_leaves_the_other) {
+SOLO_CASE(two_gpus_reset_leaves_the_other) {
   need_two_gpus();
   int* kept = upload(std::vector<int>{7});
   OK(cudaSetDevice(1));
@@ -279,7 +279,7 @@ CASE(bad_frees) {
   RETURNS(cudaFree(value), cudaErrorInvalidValue);
 }
 
-CASE(illegal_address_is_sticky_in_every_thread) {
+SOLO_CASE(illegal_address_is_sticky_in_every_thread) {
   int *good = counter(), value;
   add<<<1, 1>>>(reinterpret_cast<int*>(16), 1);
   RETURNS(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
@@ -289,13 +289,13 @@ CASE(illegal_address_is_sticky_in_every_thread) {
   std::thread([] { RETURNS(cudaDeviceSynchronize(), cudaErrorIllegalAddress); }).join();
 }
 
-CASE(fault_surfaces_in_the_next_read) {
+SOLO_CASE(fault_surfaces_in_the_next_read) {
   int *good = counter(), value;
   add<<<1, 1>>>(nullptr, 1);
   RETURNS(cudaMemcpy(&value, good, sizeof value, cudaMemcpyDeviceToHost), cudaErrorIllegalAddress);
 }
 
-CASE(fault_ends_polling) {
+SOLO_CASE(fault_ends_polling) {
   cudaStream_t stream = new_stream();
   add<<<1, 1, 0, stream>>>(nullptr, 1);
   cudaError_t status;
@@ -303,17 +303,17 @@ CASE(fault_ends_polling) {
   RETURNS(status, cudaErrorIllegalAddress);
 }
 
-CASE(misaligned_address) {
+SOLO_CASE(misaligned_address) {
   add<<<1, 1>>>(reinterpret_cast<int*>(zeroed<char>(16) + 1), 1);
   RETURNS(cudaDeviceSynchronize(), cudaErrorMisalignedAddress);
 }
 
-CASE(trap_fails_the_launch) {
+SOLO_CASE(trap_fails_the_launch) {
   trap<<<1, 1>>>();
   RETURNS(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
 }
 
-CASE(failed_assert) {
+SOLO_CASE(failed_assert) {
   insist<<<1, 1>>>(42);
   OK(cudaDeviceSynchronize());
   insist<<<1, 1>>>(41);
@@ -321,7 +321,7 @@ CASE(failed_assert) {
   RETURNS(cudaDeviceSynchronize(), cudaErrorAssert);
 }
 
-CASE(reset_frees_memory_and_restores_variables) {
+SOLO_CASE(reset_frees_memory_and_restores_variables) {
   for (int round = 0; round < 2; ++round) {
     int* old = counter();
     bump_variable<<<1, 1>>>();
@@ -331,7 +331,7 @@ CASE(reset_frees_memory_and_restores_variables) {
   }
 }
 
-CASE(reset_before_any_use) {
+SOLO_CASE(reset_before_any_use) {
   OK(cudaDeviceReset());
   REQUIRE(fetch(counter()) == 0);
 }
@@ -348,7 +348,7 @@ static void in_child(Body body) {
   REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
 
-CASE(fork_before_first_call_gives_two_jobs) {
+SOLO_CASE(fork_before_first_call_gives_two_jobs) {
   const auto work = [] {
     bump_variable<<<1, 1>>>();
     REQUIRE(variable() == 6);
@@ -357,7 +357,7 @@ CASE(fork_before_first_call_gives_two_jobs) {
   work();
 }
 
-CASE(fork_after_first_call_refuses_the_child) {
+SOLO_CASE(fork_after_first_call_refuses_the_child) {
   int* value = counter();
   add<<<1, 1>>>(value, 1);
   in_child([] {
@@ -368,7 +368,7 @@ CASE(fork_after_first_call_refuses_the_child) {
   REQUIRE(fetch(value) == 3);
 }
 
-CASE(fork_and_exec_while_another_thread_calls) {
+SOLO_CASE(fork_and_exec_while_another_thread_calls) {
   int *value = counter(), launches = 0;
   std::atomic<bool> done{false};
   std::thread worker([&] {
@@ -389,7 +389,7 @@ CASE(fork_and_exec_while_another_thread_calls) {
 
 static int* left_for_exit;
 
-CASE(exit_handler_uses_the_gpu) {
+SOLO_CASE(exit_handler_uses_the_gpu) {
   load_kernels();
   left_for_exit = counter();
   std::atexit([] {
@@ -400,7 +400,7 @@ CASE(exit_handler_uses_the_gpu) {
   });
 }
 
-CASE(exit_handler_older_than_the_first_call_frees) {
+SOLO_CASE(exit_handler_older_than_the_first_call_frees) {
   std::atexit([] {
     const cudaError_t status = cudaFree(left_for_exit);
     if (status != cudaSuccess && status != cudaErrorCudartUnloading) _exit(1);
@@ -408,11 +408,11 @@ CASE(exit_handler_older_than_the_first_call_frees) {
   left_for_exit = counter();
 }
 
-CASE(exit_with_work_queued) {
+SOLO_CASE(exit_with_work_queued) {
   int* value = counter();
   cudaStream_t stream = new_stream();
   for (int i = 0; i < 500; ++i) add<<<1, 1, 0, stream>>>(value, 1);
   OK(cudaGetLastError());
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

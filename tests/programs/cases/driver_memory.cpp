@@ -163,7 +163,7 @@ CASE(virtual_memory_aliases) {
   REQUIRE(read_int(second) == 77);
 }
 
-CASE(virtual_memory_errors) {
+SOLO_CASE(virtual_memory_errors) {
   const Range range;
   CUmemGenericAllocationHandle handle;
   RETURNS(cuMemCreate(&handle, range.granule + 1, &range.properties, 0), CUDA_ERROR_INVALID_VALUE);
@@ -217,4 +217,4 @@ CASE(graph_captured_and_extended) {
   REQUIRE(read_int(value) == 1212);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

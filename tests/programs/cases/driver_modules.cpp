@@ -5,7 +5,7 @@
 
 #include "tests/programs/cases/driver_cases.h"
 
-CASE(calls_before_init_and_without_a_context) {
+SOLO_CASE(calls_before_init_and_without_a_context) {
   int count, version;
   CUdeviceptr memory;
   OK(cuDriverGetVersion(&version));
@@ -39,7 +39,7 @@ CASE(error_names) {
   RETURNS(cuGetErrorName(CUresult(998), &text), CUDA_ERROR_INVALID_VALUE);
 }
 
-CASE(primary_context_is_counted) {
+SOLO_CASE(primary_context_is_counted) {
   const auto active = [] {
     unsigned flags;
     int state;
@@ -251,7 +251,7 @@ CASE(function_attributes_and_occupancy) {
   REQUIRE(blocks >= 1 && grid >= 1 && block >= 32 && block <= 256);
 }
 
-CASE(fault_is_sticky) {
+SOLO_CASE(fault_is_sticky) {
   use_primary_context();
   CUdeviceptr memory;
   launch(append_of(load_module()), 16, 1);
@@ -329,4 +329,4 @@ CASE(runtime_hands_out_entry_points) {
   REQUIRE(device == 0);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

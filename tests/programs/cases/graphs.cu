@@ -401,7 +401,7 @@ CASE(capture_must_join_its_forks) {
   RETURNS(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureUnjoined);
 }
 
-CASE(capture_begins_and_ends_once) {
+SOLO_CASE(capture_begins_and_ends_once) {
   cudaStream_t stream = new_stream();
   cudaGraph_t graph;
   RETURNS(cudaStreamBeginCapture(cudaStreamLegacy, cudaStreamCaptureModeGlobal),
@@ -411,4 +411,4 @@ CASE(capture_begins_and_ends_once) {
   RETURNS(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaErrorIllegalState);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -246,9 +246,9 @@ CASE(printf_from_every_thread) {
   OK(cudaDeviceSynchronize());
 }
 
-CASE(printf_is_flushed_by_reset) {
+SOLO_CASE(printf_is_flushed_by_reset) {
   say<<<1, 1>>>(8);
   OK(cudaDeviceReset());
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -312,7 +312,7 @@ CASE(managed_in_copies) {
   REQUIRE(holds(first, data) && holds(second, data));
 }
 
-CASE(managed_hints_change_no_result) {
+SOLO_CASE(managed_hints_change_no_result) {
   if (!attribute(cudaDevAttrConcurrentManagedAccess)) skip("the device takes no hints for managed memory");
   int* value = managed<int>(1024);
   const cudaMemLocation gpu = {cudaMemLocationTypeDevice, 0}, cpu = {cudaMemLocationTypeHost, 0};
@@ -341,7 +341,7 @@ __global__ void gather_managed() {
   for (int value : managed_values) managed_total += value;
 }
 
-CASE(managed_variable_before_any_call) {
+SOLO_CASE(managed_variable_before_any_call) {
   REQUIRE(managed_total == 5);
   for (int round = 1; round <= 2; ++round) {
     managed_values[round] = 10;
@@ -476,4 +476,4 @@ CASE(own_pool_counts_its_memory) {
   OK(cudaMemPoolDestroy(pool));
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

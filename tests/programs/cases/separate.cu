@@ -21,4 +21,4 @@ CASE(files_share_one_variable) {
   REQUIRE(fetch(out) == 70);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

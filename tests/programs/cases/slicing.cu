@@ -225,4 +225,4 @@ CASE(whole_launches_call_the_same_functions) {
   require_marks(marks, grid, 6);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -171,7 +171,7 @@ CASE(event_never_recorded) {
   RETURNS(cudaEventElapsedTime(&milliseconds, event, event), cudaErrorInvalidResourceHandle);
 }
 
-CASE(elapsed_time_spans_the_work_between) {
+SOLO_CASE(elapsed_time_spans_the_work_between) {
   float milliseconds;
   cudaEvent_t start = new_event(), stop = new_event(cudaEventBlockingSync),
               untimed = new_event(cudaEventDisableTiming);
@@ -293,7 +293,7 @@ static void raise_flag_behind_a_host_function(const Wait& wait) {
   REQUIRE(flag[1] == 6);
 }
 
-CASE(spinning_kernel_sees_its_flag_despite_a_host_function) {
+SOLO_CASE(spinning_kernel_sees_its_flag_despite_a_host_function) {
   raise_flag_behind_a_host_function([](cudaStream_t stream) { OK(cudaStreamSynchronize(stream)); });
   raise_flag_behind_a_host_function([](cudaStream_t stream) {
     while (cudaStreamQuery(stream) == cudaErrorNotReady) usleep(200);
@@ -310,4 +310,4 @@ CASE(long_queue_behind_a_slow_host_function) {
   REQUIRE(fetch(value) == 17000);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -235,4 +235,4 @@ CASE(sampled_surface) {
   OK(cudaDestroySurfaceObject(surface));
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -56,4 +56,4 @@ CASE(block_reduce) {
   REQUIRE(fetch(out) == 127 * 64);
 }
 
-int main(int argc, char** argv) { return run_case(argc, argv, cases()); }
+int main(int argc, char** argv) { return run_cases(argc, argv); }
