@@ -64,11 +64,11 @@ INSTANTIATE_TEST_SUITE_P(Each, CurandType, testing::Values("xorwow", "mrg32k3a",
                          [](const auto& each) { return each.param; });
 
 TEST_F(Curand, GeneratorWithoutAPositionEndsARollbackByName) {
-  node(0, {"--inject-faults", "transfer=0.05,seed=3"});
-  const Finished job =
-      run_scenario("curand", {"normals", "2000"},
-                   {{"DSCUDA_SERVER", gpu(0) + "," + gpu(1)}, {"DSCUDA_CP_PERIOD", "0.001"}});
-  expect_error(job, "from generate(");
+  // There the numbers come in a copy, and a damaged copy is only read again.
+  node(0, {"--inject-faults", uses_real_gpu() ? "memory=0.05,seed=3" : "transfer=0.05,seed=3"});
+  const Finished job = run_scenario("curand", {"normals", "2000"},
+                                    {{"DSCUDA_SERVER", gpu(0) + "," + gpu(1)}, {"DSCUDA_CP_PERIOD", "0.02"}});
+  expect_error(job, uses_real_gpu() ? "from cuda" : "from generate(");
   EXPECT_TRUE(job.said({"a replay cannot restore", "NVIDIA's libraries"}));
   EXPECT_THAT(without_dscuda({"normals", "2000"}),
               testing::StartsWith(job.out.substr(0, job.out.find("line"))));

@@ -2,6 +2,8 @@
 import numpy as np
 from numba import cuda, int32
 
+vars(np).setdefault("row_stack", np.vstack)  # NumPy 2.5 has dropped it, and numba-cuda still wants it.
+
 
 @cuda.jit
 def histogram(values, counts):
