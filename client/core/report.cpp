@@ -1,15 +1,41 @@
 #include "client/core/report.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <numeric>
+#include <utility>
 
 #include "common/base/notice.h"
+#include "common/base/unique_fd.h"
 
 namespace dscuda::client {
+namespace {
+
+bool save(const std::string& path, const std::string& text) {
+  std::ofstream file(path);
+  file << text;
+  file.close();
+  return file.good();
+}
+
+// Whoever reads it meanwhile gets the old text or the new.
+bool replace(const std::string& path, const std::string& text) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) return false;
+  std::string draft = path + ".XXXXXX";
+  if (!UniqueFd(mkostemp(draft.data(), O_CLOEXEC))) return false;
+  std::filesystem::permissions(draft, std::filesystem::status(path, ignored).permissions(), ignored);
+  if (save(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return true;
+  std::filesystem::remove(draft, ignored);
+  return false;
+}
+
+}  // namespace
 
 void Report::note_launches(std::uint64_t name, const LaunchCounts& counts, const LaunchTimes& times) {
   const auto total = [](const LaunchCounts& of) {
@@ -24,6 +50,7 @@ void Report::note_launches(std::uint64_t name, const LaunchCounts& counts, const
 }
 
 void Report::write(const std::string& path) const {
+  const std::lock_guard writing(writing_);
   const std::pair<const char*, const Counter&> counters[] = {
       {"launches", launches},
       {"library_calls", library_calls},
@@ -59,11 +86,8 @@ void Report::write(const std::string& path) const {
         fmt::format(",\n  \"{}_ms\": {:.0f}", form < kLaunchForms ? kLaunchFormKeys[form] : "yielded", time);
   }
   if (const auto kernels = split_kernels.json()) text += ",\n  \"split_kernels\": " + *kernels;
-  const std::lock_guard lock(writing_);
-  std::ofstream file(path);
-  file << text << "\n}\n";
-  file.close();
-  if (!file) {
+  text += "\n}\n";
+  if (!(std::exchange(written_, true) && replace(path, text)) && !save(path, text)) {
     notify(NoticeLevel::error, fmt::format("cannot write the report to {} ({}). Check DSCUDA_REPORT", path,
                                            std::strerror(errno)));
   }

@@ -42,6 +42,8 @@ struct Report {
 
  private:
   mutable std::mutex writing_;
+  mutable bool written_ = false;
+
   mutable std::mutex mutex_;
   std::map<std::uint64_t, LaunchCounts> tallies_;
   std::map<std::uint64_t, LaunchTimes> times_;

@@ -33,6 +33,12 @@ TEST_F(Interface, ReportIsWrittenOnRequest) {
   EXPECT_EQ(job.report.at("launches"), 100);
 }
 
+TEST_F(Interface, ReportIsReplacedWhole) {
+  const Finished job = perform("A", {"steps", "report", "reread"});
+  EXPECT_THAT(job.out, testing::HasSubstr("\"launches\": 100,"));
+  EXPECT_EQ(job.report.at("launches"), 200);
+}
+
 TEST_F(Interface, AutoVerbStartsFromTheEnvironment) {
   EXPECT_EQ(perform("A,B", {"get", "off", "get"}).out, "autoverb 1\nautoverb 0\nPASS\n");
   EXPECT_EQ(perform("A,B", {"get", "on", "get"}, kDetectOnly).out, "autoverb 0\nautoverb 1\nPASS\n");

@@ -1,6 +1,6 @@
 // The functions of dscuda.h.
+#include "client/api/driver/entry.h"
 #include "client/api/runtime/entry.h"
-#include "client/core/boundary.h"
 #include "client/core/offers.h"
 #include "client/core/report.h"
 #include "client/replica/control.h"
@@ -48,7 +48,7 @@ void dscudaSetErrorHandler(void (*handler)(void*), void* argument) {
 }
 
 void dscudaWriteReport() {
-  dscuda::client::guarded([] { dscuda::client::write_report(); });
+  dscuda::client::entry([](dscuda::client::Api&) { dscuda::client::write_report(); }, true);
 }
 
 void dscudaMemcopies(void** dst, void** src, int* counts, int n) {

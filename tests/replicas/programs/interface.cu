@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <iostream>
 #include <map>
 #include <string>
 
@@ -82,6 +84,14 @@ void broadcast() {
   for (const Tracked& target : targets) target.verify("a target");
 }
 
+// A reader that opened the report before it was written again still gets it whole.
+void reread_report() {
+  std::ifstream early(std::getenv("DSCUDA_REPORT"));
+  run_steps(true);
+  dscudaWriteReport();
+  std::cout << early.rdbuf();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -96,6 +106,7 @@ int main(int argc, char** argv) {
       {"steps", [] { run_steps(true); }},
       {"unchecked_steps", [] { run_steps(false); }},
       {"report", dscudaWriteReport},
+      {"reread", reread_report},
       {"vanish", [] { std::_Exit(0); }},
       {"memcopies", copy_many},
       {"broadcast", broadcast}};
