@@ -49,7 +49,11 @@ void announce(const Options& options, const Address& address, const WarmPool& po
     log_info(
         fmt::format("GPU {}: {}, {} MiB", i, printable(pool.gpu(i).name), pool.gpu(i).total_memory / kMiB));
   }
-  if (!pool.confinement().empty()) log_info("servers are " + pool.confinement());
+  if (pool.confinement().starts_with("NOT")) {
+    log_warning("servers are " + pool.confinement());
+  } else if (!pool.confinement().empty()) {
+    log_info("servers are " + pool.confinement());
+  }
   if (options.emulate > 0) log_warning("EMULATING: kernels run on the CPU, far more slowly than on a GPU");
   if (options.faults) {
     if (options.faults->gpu >= pool.gpu_count()) {
