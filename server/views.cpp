@@ -4,7 +4,6 @@
 
 #include <cstring>
 #include <optional>
-#include <utility>
 
 #include "common/base/sticky.h"
 #include "common/protocol/box.h"
@@ -157,7 +156,7 @@ Views::View Views::insist(std::uint64_t wanted, bool texture, const std::functio
   for (auto& fillers : fillers_) fillers.erase(wanted);
   std::vector<View> passed;  // A failure gives them back.
   try {
-    for (bool overshot = false;;) {
+    for (std::size_t overshoot = 0; !holds_fillers_ || overshoot <= kMaxOvershoot;) {
       View view = make();
       if (*view == wanted) {
         if (!holds_fillers_) return view;
@@ -167,7 +166,7 @@ Views::View Views::insist(std::uint64_t wanted, bool texture, const std::functio
       const std::uint64_t distance = *view < wanted ? wanted - *view : *view - wanted;
       if (distance > kMaxPassed || fillers_[texture].size() + passed.size() >= kMaxPassed) break;
       // A driver may take a number back only once no kernel can be using it.
-      if (*view > wanted && !std::exchange(overshot, true)) check(backend_.driver().cuCtxSynchronize());
+      if (*view > wanted && ++overshoot == 1) check(backend_.driver().cuCtxSynchronize());
       passed.push_back(std::move(view));
     }
   } catch (const CudaError& error) {

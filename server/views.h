@@ -22,7 +22,8 @@ namespace dscuda::server {
 
 class Views {
  public:
-  static constexpr std::size_t kMaxPassed = 1 << 21;  // Enough to go round the pool.
+  static constexpr std::size_t kMaxPassed = 1 << 21;     // Enough to go round the pool.
+  static constexpr std::size_t kMaxOvershoot = 1 << 16;  // With fillers, since that pool has no end.
   static constexpr std::uint64_t kGap = 32;
 
   Views(const Backend& backend, Objects& objects, const Memory& memory, bool holds_fillers)
