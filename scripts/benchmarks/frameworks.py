@@ -52,8 +52,7 @@ class Worker:
 
     def __init__(self, bench: Bench, place: Local, model: str, **variables: str) -> None:
         folder = Path(tempfile.mkdtemp(dir=bench.work))
-        if isinstance(place, Remote):
-            variables["DSCUDA_REPORT"] = str(folder / "report.json")
+        variables["DSCUDA_REPORT"] = str(folder / "report.json") if isinstance(place, Remote) else ""
         script = str(bench.build / "tests/frameworks/cases/speed.py")
         self.model, self.log, self.turns = model, folder / "log", 0
         with self.log.open("w") as log:

@@ -30,7 +30,7 @@ MODELS = {"resnet50": networks.resnet50, "gpt2": networks.gpt2, "rehearsal": reh
 
 
 def round_trips() -> int:
-    if "DSCUDA_REPORT" not in os.environ:
+    if not os.environ.get("DSCUDA_REPORT"):
         return 0
     ctypes.CDLL("libcudart.so.13").dscudaWriteReport()
     return int(json.loads(Path(os.environ["DSCUDA_REPORT"]).read_text())["round_trips"])
