@@ -90,7 +90,7 @@ def rows_of(bench: Bench, workers: dict[str, Worker], model: Model) -> list[Row]
         for place, worker in workers.items():
             turns[place].append(worker.take_turn(model.steps))
     local, near, far = ([turn[0] for turn in taken] for taken in turns.values())
-    _, waits, trips = map(statistics.median, zip(*turns["near"]))
+    waits, trips = (statistics.median(turn[column] for turn in turns["near"]) for column in (1, 2))
 
     def speed(title: str, rates: list[float], least: float | None) -> Row:
         unit, rate = f"{model.unit}s/s", statistics.median(rates)
