@@ -1,17 +1,16 @@
 #include "client/core/report.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <numeric>
 #include <utility>
 
 #include "common/base/notice.h"
-#include "common/base/unique_fd.h"
+#include "common/base/replace_file.h"
 
 namespace dscuda::client {
 namespace {
@@ -23,16 +22,11 @@ bool save(const std::string& path, const std::string& text) {
   return file.good();
 }
 
-// Whoever reads it meanwhile gets the old text or the new.
+// Not a link or a device, which must stay what it is.
 bool replace(const std::string& path, const std::string& text) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) return false;
-  std::string draft = path + ".XXXXXX";
-  if (!UniqueFd(mkostemp(draft.data(), O_CLOEXEC))) return false;
-  std::filesystem::permissions(draft, std::filesystem::status(path, ignored).permissions(), ignored);
-  if (save(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return true;
-  std::filesystem::remove(draft, ignored);
-  return false;
+  struct stat old {};
+  return lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode) &&
+         replace_file(path, text, old.st_mode & ALLPERMS, Durability::eventual);
 }
 
 }  // namespace

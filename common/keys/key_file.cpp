@@ -1,16 +1,13 @@
 #include "common/keys/key_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "common/base/unique_fd.h"
+#include "common/base/replace_file.h"
 #include "common/servers/text_file.h"
 
 namespace dscuda {
@@ -48,13 +45,8 @@ std::vector<KeyFileLine> read_key_file(const std::string& path, std::string_view
 
 void write_key_file(const std::string& path, std::string_view format, std::string_view body) {
   const std::string text = fmt::format("{} {}\n{}end\n", format, kVersion, body);
-  std::string draft = path + ".XXXXXX";
-  const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC));
-  if (file) errno = ENOSPC;  // What a short write means.
-  if (!file || ::write(file.get(), text.data(), text.size()) != static_cast<ssize_t>(text.size()) ||
-      fsync(file.get()) != 0 || std::rename(draft.c_str(), path.c_str()) != 0) {
+  if (!replace_file(path, text, 0600, Durability::on_return)) {
     const int cause = errno;
-    if (file) unlink(draft.c_str());
     throw Error(ErrorKind::failed,
                 fmt::format("cannot write {} ({})", printable(path), std::strerror(cause)));
   }
