@@ -49,7 +49,4 @@ struct Report {
   std::map<std::uint64_t, LaunchTimes> times_;
 };
 
-// The process's, if DSCUDA_REPORT asks for it and CUDA has been used.
-void write_report();
-
 }  // namespace dscuda::client

@@ -83,6 +83,9 @@ CUresult entry(const Body& body, bool before_init = false) noexcept {
   return failure == CUDA_SUCCESS ? status : failure;
 }
 
+// The process's, if DSCUDA_REPORT asks for it and CUDA has been used.
+void write_report();
+
 // A parameter that the program must give.
 template <class T>
 T& needed(T* pointer) {

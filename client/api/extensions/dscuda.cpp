@@ -2,7 +2,6 @@
 #include "client/api/driver/entry.h"
 #include "client/api/runtime/entry.h"
 #include "client/core/offers.h"
-#include "client/core/report.h"
 #include "client/replica/control.h"
 
 #pragma GCC visibility push(default)
