@@ -266,8 +266,7 @@ void Executor::make_graph(wire::BuildGraph::Reader command) {
 }
 
 Answer Executor::call(wire::Call::Reader command) {
-  if (command.getId() == calls::cuArray3DCreate::kId || command.getId() == calls::cuMipmappedArrayCreate::kId)
-    views_.note_array();
+  if (array_made_by(command)) views_.note_array();
   const auto forward = [&] { return run_forwarded(backend_, objects_, memory_, command, &event_times_); };
   Answer answer = scheduler_ ? scheduler_->call(command, forward) : forward();
   if (faults_ && command.getId() == calls::cuGraphLaunch::kId) {

@@ -66,11 +66,10 @@ void Executor::track_creation(wire::Command::Reader command) {
     add_tracked(
         id, [&] { return track_buffer(mirrors_.twin_of(id), command.getAddMirror().getRange().getBytes()); });
   } else if (command.isCall()) {
-    const bool mipmap = command.getCall().getId() == calls::cuMipmappedArrayCreate::kId;
-    if (!mipmap && command.getCall().getId() != calls::cuArray3DCreate::kId) return;
-    const Kind kind = mipmap ? Kind::mipmap : Kind::array;
+    const std::optional<Kind> kind = array_made_by(command.getCall());
+    if (!kind) return;
     const auto id = argument_of<ObjectId>(command.getCall(), 0);
-    add_tracked(id, [&] { return track_array(cu_, objects_.share(id, kind), kind); });
+    add_tracked(id, [&] { return track_array(cu_, objects_.share(id, *kind), *kind); });
   }
 }
 

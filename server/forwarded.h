@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstring>
+#include <optional>
 #include <vector>
 
+#include "common/calls/call.h"
 #include "server/event_times.h"
 #include "server/memory.h"
 
@@ -12,6 +14,12 @@ namespace dscuda::server {
 // Gives the call's outputs. With `times`, events that were carried here keep theirs.
 std::vector<std::byte> run_forwarded(const Backend& backend, Objects& objects, const Memory& memory,
                                      wire::Call::Reader call, EventTimes* times = nullptr);
+
+inline std::optional<Kind> array_made_by(wire::Call::Reader call) {
+  if (call.getId() == calls::cuArray3DCreate::kId) return Kind::array;
+  if (call.getId() == calls::cuMipmappedArrayCreate::kId) return Kind::mipmap;
+  return std::nullopt;
+}
 
 // The call must be known to have it, as one that has run does. Each before it must fit in a word.
 template <class T>
