@@ -8,14 +8,11 @@ import os
 import re
 import shutil
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 from unittest import mock
 
 from benchmarks.delay import DelayProxy
+from benchmarks.driven import Driven
 from benchmarks.harness import (PATIENCE_SECONDS, Bench, BenchError, Local, Remote, Row, compared, numbers,
                                 output_of)
 
@@ -46,42 +43,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                        help="an interpreter that has torch, torchvision and transformers (default: this one)")
 
 
-class Worker:
+class Worker(Driven):
     """A model in a process of its own, which is timed whenever its turn comes. Starting one takes far longer
     than that, so all start at once."""
 
+    patience_seconds = PATIENCE_SECONDS
+
     def __init__(self, bench: Bench, place: Local, model: str, **variables: str) -> None:
-        folder = Path(tempfile.mkdtemp(dir=bench.work))
-        variables["DSCUDA_REPORT"] = str(folder / "report.json") if isinstance(place, Remote) else ""
         script = str(bench.build / "tests/frameworks/cases/speed.py")
-        self.model, self.log, self.turns = model, folder / "log", 0
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen([*place.prefix, bench.options.python, "-B", script, model],
-                                            env={**place.environment, **variables}, stdin=subprocess.PIPE,
-                                            stdout=log, stderr=log, bufsize=0)
-        bench.cleanup.callback(self.stop)
+        super().__init__(bench, place, [bench.options.python, "-B", script, model], **variables)
 
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def await_line(self, ending: str, count: int = 1) -> str:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            status, text = self.process.poll(), self.log.read_text(errors="replace")
-            if len(lines := re.findall(rf"^.*{ending}$", text, re.MULTILINE)) >= count:
-                return str(lines[count - 1])
-            if status is not None or time.monotonic() > deadline:
-                how = "gave no answer" if status is None else f"exited with {status}"
-                raise BenchError(f"{self.model} {how}:\n{text[-800:]}")
-            time.sleep(0.05)
+    def answers(self) -> list[str]:
+        return re.findall(r"^.*round trips$", self.out.read_text(errors="replace"), re.MULTILINE)
 
     def take_turn(self, steps: int) -> list[float]:
-        assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(f"{steps}\n".encode())
-        self.turns += 1
-        return numbers("# a second, each with # waits and #", self.await_line("round trips", self.turns))
+        earlier = len(self.answers())
+        self.tell(str(steps))
+        self.wait_until(lambda: len(self.answers()) > earlier)
+        return numbers("# a second, each with # waits and #", self.answers()[-1])
 
 
 def rows_of(bench: Bench, workers: dict[str, Worker], model: Model) -> list[Row]:
@@ -123,13 +102,13 @@ def measure(bench: Bench) -> list[Row]:
     workers = {name: {"near": Worker(bench, remote, name)} for name in models}
     for name, places in workers.items():
         if bench.gpu:
-            places["local"] = Worker(bench, bench.local, name)
+            places["local"] = Worker(bench, bench.local, name, DSCUDA_REPORT="")
         if delayed and models[name].unit == "step":
             places["far"] = Worker(bench, remote, name, DSCUDA_SERVER=delayed)
     for places in workers.values():
         for worker in places.values():
             with contextlib.suppress(BenchError):  # Its first turn tells of it.
-                worker.await_line("ready")
+                worker.wait_ready()
     rows = []
     for name, places in workers.items():
         try:
@@ -137,7 +116,7 @@ def measure(bench: Bench) -> list[Row]:
         except BenchError as error:
             bench.failures.append(str(error))
         for worker in places.values():
-            worker.stop()
+            worker.kill()
     return rows
 
 

@@ -1,4 +1,4 @@
-"""Usage: speed.py MODEL. For scripts/bench: times as many steps as each line of input says.
+"""Usage: speed.py MODEL --driven. For scripts/bench: times as many steps as each line of input says.
 
 A step ends by reading its result. Between lines the GPU is left to others.
 """
@@ -62,7 +62,7 @@ def take_turn(step: networks.Step, steps: int, units: int) -> None:
 def main() -> None:
     step = MODELS[sys.argv[1]]()
     torch.cuda.synchronize()
-    print("ready", flush=True)
+    print(f"ready: {sys.argv[1]}", file=sys.stderr, flush=True)
     for line in sys.stdin:
         take_turn(step, int(line), TOKENS if sys.argv[1] == "generation" else 1)
 
