@@ -93,6 +93,19 @@ TEST(Rhythm, LosesNoGapToACheckThatMissedTheStartOfItsFrame) {
   }
 }
 
+TEST(Rhythm, FillsGapsThatEndWithAHardwareTimeSlice) {
+  for (const Hardware& hardware : {kCompute, kGraphics}) {
+    for (const Ms work : {5.8, 7.9, 10.0, 12.1}) {
+      const Outcome outcome = simulate({.donor = arriving({60, work}),
+                                        .guests = {{.waves = 250, .wave = 0.53}},
+                                        .hardware = hardware,
+                                        .until = 7000});
+      EXPECT_LE(outcome.lost_frames, 1) << work;
+      EXPECT_GT(outcome.shares[0], 0.8 * (1 - work * 0.06)) << work;
+    }
+  }
+}
+
 TEST(Rhythm, IsNotNeededToShare) {
   const Outcome outcome = simulate({arriving({.work = 4, .steady = false})});
   EXPECT_EQ(outcome.state, DonorState::partly_idle);

@@ -4,6 +4,15 @@
 
 namespace dscuda::server::pacing {
 
+// Work that overlaps a frame's start runs on until its hardware time slice ends. If a gap is about a whole
+// number of those, that is at once, and the last sliver of the work waits for the donor's turn to end.
+void DonorModel::note_fit() {
+  constexpr Ms kCutOff = 1.2, kStep = 0.2, kEasing = 0.0004, kMostReserve = 0.4;
+  if (frames_between_checks <= 4 && checks < 8) return;  // The rhythm itself is still in doubt.
+  const Ms most = std::clamp(gap() / 8, 0.0, kMostReserve);
+  reserve = std::clamp(reserve + (window.overrun > kCutOff ? kStep : -kEasing), 0.0, most);
+}
+
 bool DonorModel::is_sane(Ms now) const {
   constexpr Ms kLong = 5000, kEver = 1e9;
   const auto within = [](double value, double least, double most) { return value >= least && value <= most; };
@@ -18,7 +27,7 @@ bool DonorModel::is_sane(Ms now) const {
          all(is_span,
              std::array{load, between_looks, latencies.idle, latencies.context_switch, spread, rhythm.period,
                         rhythm.span, rhythm.work, rhythm.first_work, frames_locked, frames_between_checks}) &&
-         all(is_span, recent_work) && within(margin, -1, kLong) && window.overrun >= 0 &&
+         all(is_span, recent_work) && within(margin, -1, kLong) && is_span(reserve) && window.overrun >= 0 &&
          within(credit, -kEver, kLong) && (rhythm.period == 0 || rhythm.period > 0.1);
 }
 

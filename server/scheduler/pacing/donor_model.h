@@ -39,6 +39,7 @@ struct DonorModel {
   double frames_locked = 0;
   double frames_between_checks = 1;
   Ms margin = 0;              // Between a frame's expected end and the gap's opening.
+  Ms reserve = 0;             // By which gaps close early.
   unsigned switch_due = 0;    // Whether to measure a context switch.
   unsigned doubts = 0;        // Checks in a row that did not fit.
   unsigned surprises = 0;     // A bit for each of the last gaps in which the donor turned up.
@@ -50,6 +51,9 @@ struct DonorModel {
 
   bool locked() const { return rhythm.period > 0; }
   Ms gap() const { return rhythm.period - rhythm.span - margin - latencies.context_switch; }
+
+  // For the end of work in a gap that was expected to be done when it closed.
+  void note_fit();
 
   // The model lies in memory that other processes write, and must not make this one wait without end.
   bool is_sane(Ms now) const;

@@ -192,6 +192,7 @@ std::uint64_t Pacer::admit_in_turn(const Work& work, std::uint64_t left, Ms sinc
   const bool barred = unforeseeable && !allows_overrun(turn_->model, Backlog::kPatience);
   if (!barred && (overrun <= 0 || (first && (work.forced > 0 || allows_overrun(turn_->model, overrun))))) {
     const bool harms = window.kind == Window::Kind::borrowed || turn_->model.credit < 0;
+    turn_->overfilled |= overrun > 0 || !work.cost->known();
     if (overrun <= 0 && !harms) commons_.note_starved(false, now);
     return size;
   }
@@ -267,6 +268,7 @@ void Pacer::end_turn() {
     const Ms ended = std::max(backlog_.empty() ? backlog_.last_end() : now, backlog_.expected_end());
     used = std::max(ended - turn.loading - *turn.first_queued, 0.0);
     model.window.overrun = std::max(ended - model.window.next_frame, 0.0);
+    if (model.window.kind == Window::Kind::gap && !turn.overfilled) model.note_fit();
     charge(model, settings_, *turn.first_queued, ended - turn.loading);
     model.surprises = model.surprises << 1 | (turn.interrupted && model.window.kind == Window::Kind::gap);
   }

@@ -75,7 +75,8 @@ class Pacer {
     DonorModel model;
     std::optional<Ms> first_queued;
     bool interrupted = false;
-    Ms loading = 0;  // Of libraries, since `first_queued`.
+    bool overfilled = false;  // With work that was not expected to fit.
+    Ms loading = 0;           // Of libraries, since `first_queued`.
   };
 
   Ms expected_time(const Work& work, std::uint64_t size) const;

@@ -203,7 +203,7 @@ Window Tracker::open_gap() {
 }
 
 Window Tracker::gap_before(Ms next_frame) const {
-  const Window gap{Window::Kind::gap, device_.now(), next_frame + kOverlap, next_frame};
+  const Window gap{Window::Kind::gap, device_.now(), next_frame + kOverlap - model_.reserve, next_frame};
   if (next_frame < model_.next_check) return widened(model_, settings_, gap);
   return {gap.kind, gap.open, next_frame - check_lead(), next_frame};
 }
