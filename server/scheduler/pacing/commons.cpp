@@ -58,7 +58,9 @@ Commons::Others Commons::others(Ms now) const {
   for (std::size_t i = 0; i < used; ++i) {
     const Guest& guest = shared_.guests[i];
     if (&guest == &mine_) continue;
-    const bool working = holds(guest.working_until, now), waiting = holds(guest.waiting_until, now);
+    // Two words must agree, since one stray word among so many seats may well look like a claim.
+    const bool working = holds(guest.working_until, now) && std::abs(now - guest.watched) < kLongestClaim;
+    const bool waiting = holds(guest.waiting_until, now);
     found.working |= working;
     found.unwatched |= holds(guest.side_work_until, now) || (working && guest.watched < now - kAttentive);
     found.waiting |= waiting;

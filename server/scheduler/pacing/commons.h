@@ -15,7 +15,7 @@ class Commons {
 
   Commons(sharing::Board& board, sharing::Seat& seat);
 
-  bool donor_suspected() const { return shared_.suspected.load(std::memory_order_relaxed); }
+  bool donor_suspected() const { return shared_.suspected.load(std::memory_order_relaxed) != 0; }
   void suspect_donor(bool suspected) { shared_.suspected = suspected; }
 
   // Time spent listening for a donor that was not there. It is forgiven at 2% of the time that passes.
@@ -65,14 +65,15 @@ class Commons {
   };
 
   struct Shared {
-    std::atomic<bool> suspected;
+    // A flag is a number here, since a bool that was given another value could be both true and false.
+    std::atomic<std::uint8_t> suspected;
     std::atomic<std::uint32_t> seats_used;
     std::atomic<Ms> answered;
     std::atomic<Ms> forgiven_at;
     std::atomic<Ms> turn_until;  // Its exact value names the holder.
     std::atomic<Ms> served;      // What the last holder had had.
     std::atomic<Ms> gap_open, gap_length, period;
-    std::atomic<bool> model_whole;
+    std::atomic<std::uint8_t> model_whole;
     std::array<std::atomic<std::uint64_t>, sizeof(DonorModel) / 8> model;
     std::array<Guest, sharing::kSeats> guests;
   };
