@@ -1,11 +1,10 @@
 #include "server/module_cache.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 
 #include "common/base/cuda_error.h"
+#include "common/base/replace_file.h"
 #include "common/protocol/limits.h"
 
 namespace dscuda::server {
@@ -14,6 +13,16 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDerived = ".d1";  // The content, then its digest.
 constexpr std::size_t kShares = 64;      // Of the room, one of which is made at a time in a crowded folder.
+
+namespace {
+
+// The file system's own clock is too coarse to tell the order of uses.
+void note_use(const fs::path& path) {
+  std::error_code ignored;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+}
+
+}  // namespace
 
 std::optional<std::vector<std::byte>> ModuleCache::find(const protocol::ImageDigest& digest) const {
   auto image = read(path_of(digest));
@@ -56,21 +65,15 @@ std::optional<std::vector<std::byte>> ModuleCache::read(const fs::path& path) co
   std::vector<std::byte> content(size);
   std::ifstream(path, std::ios::binary)
       .read(reinterpret_cast<char*>(content.data()), static_cast<std::streamsize>(size));
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  note_use(path);
   return content;
 }
 
 void ModuleCache::write(const fs::path& path, Bytes content) const {
   if (folder_.empty() || content.size() > max_bytes_) return;
   make_room(content.size());
-  const fs::path partial = path.string() + "." + std::to_string(getpid());
-  std::ofstream file(partial, std::ios::binary);
-  file.write(reinterpret_cast<const char*>(content.data()), static_cast<std::streamsize>(content.size()));
-  file.close();
-  std::error_code error;
-  fs::last_write_time(partial, fs::file_time_type::clock::now(), error);
-  if (file) fs::rename(partial, path, error);
-  fs::remove(partial, error);
+  const std::string_view text(reinterpret_cast<const char*>(content.data()), content.size());
+  if (replace_file(path, text, 0600, Durability::eventual)) note_use(path);
 }
 
 ModuleCache::KeptImage ModuleCache::keep(const protocol::ImageDigest& digest,
