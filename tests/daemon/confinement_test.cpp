@@ -148,7 +148,7 @@ TEST_F(ConfinedFiles, OnTheLibraryPathAreOnlyTheLibraries) {
     fs::copy_file(data_path("libfake_nvml.so"), dir / name);
   fs::create_symlink("elsewhere/liblinked.so.9.1", dir / "liblinked.so.9");
   fs::create_directory_symlink(".", dir / "folder.so");
-  start_job({}, {{"LD_LIBRARY_PATH", dir.path()}});
+  start_job({}, {{"LD_LIBRARY_PATH", libraries + ":" + dir.path().string()}});
   EXPECT_EQ(tries("load", "libplain.so.13"), "ok");
   EXPECT_EQ(tries("load", "liblinked.so.9"), "ok");
   EXPECT_EQ(tries("load", dir / "elsewhere/libsibling.so"), "ok");

@@ -60,6 +60,9 @@ class DaemonFixture : public testing::Test {
   ScopedVariable config_home{"XDG_CONFIG_HOME", dir / "config"};
   ScopedVariable no_credentials{"DSCUDA_CREDENTIALS", std::nullopt};
   ScopedVariable no_server_file{"DSCUDA_SERVER_CONF", std::nullopt};
+  // The copies above have left their run paths behind, and in a bundle they need its libraries.
+  const std::string libraries = lib_path("dscuda");
+  ScopedVariable library_path{"LD_LIBRARY_PATH", libraries};
   std::unique_ptr<TestDaemon> daemon;
 };
 

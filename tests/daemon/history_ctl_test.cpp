@@ -27,7 +27,9 @@ class History : public DaemonFixture {
 TEST_F(History, FollowsADonorThroughNvml) {
   std::filesystem::create_symlink(data_path("libfake_nvml.so"), dir / "libnvidia-ml.so.1");
   write_file(dir / "load", "0");
-  start({}, {{"ECHO_REAL_GPU", "1"}, {"LD_LIBRARY_PATH", dir.path()}, {"FAKE_NVML_LOAD", dir / "load"}});
+  start({}, {{"ECHO_REAL_GPU", "1"},
+             {"LD_LIBRARY_PATH", libraries + ":" + dir.path().string()},
+             {"FAKE_NVML_LOAD", dir / "load"}});
   const auto records = [&](const char* state) {
     return eventually([&] { return json({"history", daemon->server()})["gpus"][0]["seconds"][state] > 0; });
   };

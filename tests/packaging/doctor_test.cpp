@@ -41,8 +41,6 @@ class Doctor : public DaemonFixture {
     shutdown(port.socket.get(), SHUT_RDWR);
     return outcome;
   }
-
-  ScopedVariable no_library_path{"LD_LIBRARY_PATH", std::nullopt};
 };
 
 TEST_F(Doctor, TellsAClosedPortFromASilentOneAndFromAnotherService) {
