@@ -7,10 +7,13 @@ namespace dscuda::server::pacing {
 // Work that overlaps a frame's start runs on until its hardware time slice ends. If a gap is about a whole
 // number of those, that is at once, and the last sliver of the work waits for the donor's turn to end.
 void DonorModel::note_fit() {
-  constexpr Ms kCutOff = 1.2, kStep = 0.2, kEasing = 0.0004, kMostReserve = 0.4;
+  constexpr Ms kCutOff = 1.2, kStep = 0.15, kEasing = 0.0004, kMostReserve = 0.5;
+  const bool cut_off = window.overrun > kCutOff;
+  // Work that waited out the whole frame has not held it up meanwhile.
+  if (window.overrun > rhythm.span) window.overrun -= rhythm.span;
   if (frames_between_checks <= 4 && checks < 8) return;  // The rhythm itself is still in doubt.
-  const Ms most = std::clamp(gap() / 8, 0.0, kMostReserve);
-  reserve = std::clamp(reserve + (window.overrun > kCutOff ? kStep : -kEasing), 0.0, most);
+  reserve = std::max(reserve + (cut_off ? kStep : -kEasing), 0.0);
+  if (reserve > std::min(gap() / 8, kMostReserve)) reserve = 0;  // It has not helped.
 }
 
 bool DonorModel::is_sane(Ms now) const {
