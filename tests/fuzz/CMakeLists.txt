@@ -1,10 +1,10 @@
 include(../preprocessor/fat_binary.cmake)
 set(seeds ${PROJECT_BINARY_DIR}/tests/data/fuzz)
 
-add_library(dscuda_fuzz_targets STATIC images.cpp messages.cpp texts.cpp)
+add_library(dscuda_fuzz_targets STATIC commands.cpp images.cpp messages.cpp texts.cpp)
 target_link_libraries(dscuda_fuzz_targets PUBLIC dscuda_test_support
                       PRIVATE dscuda_daemon_options dscuda_discovery dscuda_loader dscuda_preprocessor
-                              dscuda_protocol)
+                              dscuda_protocol dscuda_server CapnProto::capnpc)
 
 dscuda_test_fat_binary(dscuda_fuzz_targets fuzz/plain ../preprocessor/addresses.cu -DVIRTUAL -rdc=true
                        --compress-mode=none -arch=sm_90)

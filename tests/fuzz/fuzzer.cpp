@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <random>
 
 #include "tests/fuzz/target.h"
@@ -35,6 +36,17 @@ void rearrange(std::string& text, std::minstd_rand& random) {
   }
 }
 
+// Sizes, addresses and ids are whole words, and go wrong at their edges or in each other's place.
+void change_word(std::span<std::uint8_t> words, std::minstd_rand& random) {
+  const auto pick = [&] { return &words[random() % (words.size() / 8) * 8]; };
+  std::uint64_t value = 0;
+  std::uint8_t* const to = pick();
+  std::memcpy(&value, random() % 3 ? to : pick(), sizeof value);
+  const std::uint64_t power = std::uint64_t{1} << random() % 64;
+  const std::uint64_t choices[] = {value, value + power, value - power, power, power - 1, -power, 0};
+  std::memcpy(to, &choices[random() % std::size(choices)], sizeof value);
+}
+
 }  // namespace
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
@@ -46,6 +58,10 @@ extern "C" [[gnu::visibility("default")]] std::size_t LLVMFuzzerCustomMutator(st
   std::minstd_rand random(seed);
   std::string text(data, data + size);
   const bool is_text = text.find('\0') == std::string::npos && std::count(text.begin(), text.end(), '\n') > 2;
+  if (!is_text && size > 0 && size % 8 == 0 && random() % 4 > 0) {
+    change_word({data, size}, random);
+    return size;
+  }
   if (!is_text || random() % 5 == 0) return LLVMFuzzerMutate(data, size, room);
   rearrange(text, random);
   return text.copy(reinterpret_cast<char*>(data), room);
