@@ -25,6 +25,13 @@ function(dscuda_spare_from_sanitizers)
       set_target_properties(${target} PROPERTIES DSCUDA_UNSANITIZED ON)
     endif()
   endforeach()
+  if(DSCUDA_SANITIZE MATCHES "thread")  # Emulated kernels may race, and watching them is slow.
+    set(emulated ${PROJECT_SOURCE_DIR}/server/backend/emulated)
+    file(GLOB kernel_code ${emulated}/instructions/*.cpp ${emulated}/machine/access.cpp ${emulated}/machine/block.cpp
+         ${emulated}/machine/warp.cpp)
+    set_source_files_properties(${kernel_code} TARGET_DIRECTORY dscuda_emulated
+                                PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")
+  endif()
   if(TARGET dscuda_core)  # Programs may pass any integer for an enum of CUDA's C interface.
     target_compile_options(dscuda_core PRIVATE -fno-sanitize=enum)
   endif()

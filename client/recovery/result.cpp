@@ -11,8 +11,11 @@ namespace dscuda::client {
 namespace {
 
 // The loop gains most from 64-bit vector multiplies, where the CPU has them.
-__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) std::uint64_t digest_part(
-    const std::byte* data, std::size_t size, std::uint64_t first_index) {
+#ifndef __SANITIZE_THREAD__  // The choice is made while loading, before that is ready.
+__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#endif
+std::uint64_t
+digest_part(const std::byte* data, std::size_t size, std::uint64_t first_index) {
   return digest::of_bytes(data, size, first_index);
 }
 

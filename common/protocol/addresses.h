@@ -22,11 +22,15 @@ constexpr DevicePtr operator+(DevicePtr address, std::uint64_t bytes) {
 namespace protocol {
 
 constexpr std::uint64_t kPageBytes = 2 * kMiB;  // Memory is mapped in multiples of this.
+#ifdef __SANITIZE_THREAD__  // It leaves a program only the lowest 512 GiB to place things in.
+constexpr std::uint64_t kWindowBytes = std::uint64_t{1} << 32;
+#else
 constexpr std::uint64_t kWindowBytes = std::uint64_t{1} << 40;
-constexpr std::uint64_t kReservationWindow = 0x1e0000000000;  // For cuMemAddressReserve.
-constexpr std::uint64_t kHostWindow = 0x1f0000000000;         // Pinned and managed memory.
+#endif
+constexpr std::uint64_t kReservationWindow = 30 * kWindowBytes;  // For cuMemAddressReserve.
+constexpr std::uint64_t kHostWindow = 31 * kWindowBytes;         // Pinned and managed memory.
 
-constexpr std::uint64_t gpu_window(unsigned ordinal) { return 0x200000000000 + ordinal * kWindowBytes; }
+constexpr std::uint64_t gpu_window(unsigned ordinal) { return (32 + ordinal) * kWindowBytes; }
 
 // Each server puts module variables where it likes, so commands name them: the top bit, then the
 // variable's number, then the offset within it.

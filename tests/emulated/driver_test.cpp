@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "common/base/bytes.h"
+#include "common/protocol/addresses.h"
 #include "tests/emulated/harness.h"
 
 namespace dscuda::server::emulated {
@@ -40,14 +41,14 @@ TEST(EmulatedDriver, DescribesItsDevices) {
   }
 }
 
-constexpr CUdeviceptr kWanted = 0x200000000000;
+constexpr CUdeviceptr kWanted = protocol::gpu_window(0);
 constexpr std::size_t kPage = 2 * kMiB;
 
 // A reservation lasts as long as the process.
 CUdeviceptr reserved_range() {
   static CUdeviceptr base = 0;
   if (base != 0) return base;
-  EXPECT_OK(driver().cuMemAddressReserve(&base, 1024 * kGiB, 0, kWanted, 0));
+  EXPECT_OK(driver().cuMemAddressReserve(&base, protocol::kWindowBytes, 0, kWanted, 0));
   return base;
 }
 

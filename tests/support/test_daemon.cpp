@@ -20,6 +20,9 @@ std::vector<std::string> command_line(const std::string& executable, const std::
   if (!uses_real_gpu()) words.insert(words.end(), {"--emulate", "1"});
   if (dedicates_real_gpu() && std::find(flags.begin(), flags.end(), "--emulate") == flags.end())
     words.emplace_back("--dedicated");
+#ifdef __SANITIZE_THREAD__  // A server must be able to write its report.
+  words.insert(words.end(), {"--confinement", "processes"});
+#endif
   words.insert(words.end(), flags.begin(), flags.end());
   return words;
 }
