@@ -181,6 +181,7 @@ void Executor::write_loose_state(CommandData& data) {
     Bytes rest = bytes;
     protocol::IncomingMessage message(rest);
     const auto loose = message.root<wire::LooseState>();
+    require(loose.getFailureStatus() >= 0 && loose.getFailureStatus() <= CUDA_ERROR_UNKNOWN);
     event_times_.write(loose);
     tally_.read(loose.getLaunches());
     if (loose.getFailureStatus() != 0) {

@@ -125,7 +125,7 @@ void Inbox::read_reply() {
 
   receive_answer(*completion, reply.getDataBytes(), rest);
   if (reply.getProvisional()) return;
-  completion->status = static_cast<CUresult>(reply.getStatus());
+  completion->status = static_cast<CUresult>(std::min<std::uint32_t>(reply.getStatus(), CUDA_ERROR_UNKNOWN));
   completion->message = reply.getMessage().cStr();
   if (completion->status == CUDA_SUCCESS) {
     if (completion->answered_bytes < completion->destination.size()) {

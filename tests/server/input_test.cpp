@@ -91,6 +91,20 @@ TEST_F(Input, AQueuedFailureIsReportedOnce) {
   EXPECT_EQ(job.synchronize().status, CUDA_SUCCESS);
 }
 
+TEST_F(Input, AFailureThatIsHandedOverMustBeOneOfCudas) {
+  Job tracked(daemon);
+  tracked.track();
+  for (const int status : {-524288, 1000}) {
+    protocol::Outgoing<wire::LooseState> loose;
+    loose->setFailureStatus(status);
+    protocol::Frame frame;
+    frame.append(loose.builder());
+    EXPECT_EQ(tracked.ask([](Command command) { command.setWriteLooseState(); }, frame.bytes()).status,
+              CUDA_ERROR_INVALID_VALUE);
+    EXPECT_EQ(tracked.synchronize().status, CUDA_SUCCESS);
+  }
+}
+
 TEST_F(Input, AnImageThatIsCutShortIsRefused) {
   const Data image = sample_image();
   EXPECT_THROW(job.load(2, Bytes(image).first(image.size() / 2)), CudaError);
