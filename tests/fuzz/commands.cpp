@@ -104,6 +104,25 @@ bool is_left_out(wire::Command::Reader command) {
          (command.isRunRange() && is_long(command.getRunRange().getLaunch()));
 }
 
+// How many a server would read, or nothing if one is left out or cannot be judged.
+std::optional<std::uint64_t> commands_in(Bytes rest) {
+  std::uint64_t count = 0;
+  bool cleared = true;
+  const auto scan = [&] {
+    for (; !rest.empty(); ++count) {
+      protocol::IncomingMessage message(rest);
+      const auto command = message.root<wire::Command>();
+      cleared = false;
+      if (is_left_out(command)) return;
+      cleared = true;
+      if (protocol::carriage_for(command.getDataBytes()) == protocol::Carriage::in_frame)
+        protocol::take_data(rest, command.getDataBytes());
+    }
+  };
+  accepts<kj::Exception>([&] { accepts<Error>(scan); });
+  return cleared ? std::optional(count) : std::nullopt;
+}
+
 template <class Root>
 void append(protocol::Frame& frame, const std::string& text) {
   protocol::Outgoing<Root> message;
@@ -153,25 +172,8 @@ bool feed_commands(Bytes input) {
   if (input.empty() || input.size() % sizeof(capnp::word) != 0 || input.size() > 64 * kKiB) return false;
   protocol::Frame batch;
   batch.append(input);
-  std::uint64_t count = 0;
-  bool left_out = false;
-  accepts<Error>([&] {
-    for (Bytes rest = batch.bytes(); !rest.empty() && !left_out; ++count) {
-      std::uint64_t data_bytes = 0;
-      if (!accepts<kj::Exception>([&] {
-            protocol::IncomingMessage message(rest);
-            const auto command = message.root<wire::Command>();
-            data_bytes = command.getDataBytes();
-            left_out = true;  // Also if it cannot be told.
-            left_out = is_left_out(command);
-          })) {
-        return;
-      }
-      if (protocol::carriage_for(data_bytes) == protocol::Carriage::in_frame)
-        protocol::take_data(rest, data_bytes);
-    }
-  });
-  if (left_out) return false;
+  const std::optional<std::uint64_t> count = commands_in(batch.bytes());
+  if (!count) return false;
 
   static const auto greeting = frame_of<wire::Greeting>("(stripes = 1)");
   static const auto ending = frame_of<wire::Command>("(replyWanted = true, synchronize = (device = void))");
@@ -182,7 +184,7 @@ bool feed_commands(Bytes input) {
   accepts<Error>([&] {
     const Bytes frames[] = {greeting.bytes(), batch.bytes(), ending.bytes()};
     lane.send(frames);
-    succeeded = read_replies(lane, count + 1);
+    succeeded = read_replies(lane, *count + 1);
   });
   return succeeded;
 }
