@@ -42,6 +42,9 @@ TEST(EmulatedDriver, DescribesItsDevices) {
 }
 
 constexpr CUdeviceptr kWanted = protocol::gpu_window(0);
+#ifndef __SANITIZE_THREAD__
+static_assert(kWanted == 0x200000000000 && protocol::kWindowBytes == 1024 * kGiB);
+#endif
 constexpr std::size_t kPage = 2 * kMiB;
 
 // A reservation lasts as long as the process.
