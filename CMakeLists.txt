@@ -42,6 +42,7 @@ if(DSCUDA_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
+  include(tests/alone.cmake)
 endif()
 
 foreach(part common/base common/schema common/calls common/libraries common/servers common/keys common/transport

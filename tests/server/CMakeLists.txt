@@ -15,4 +15,4 @@ dscuda_test_fat_binary(server_test server/heap sample.cu ${images} -DWITH_HEAP)
 dscuda_test_fat_binary(server_test server/movable movable.cu ${images})
 dscuda_test_fat_binary(server_test server/shareable shareable.cu -gencode=arch=compute_75,code=compute_75)
 
-gtest_discover_tests(server_test DISCOVERY_MODE PRE_TEST)
+dscuda_discover_tests_some_alone(server_test "Snapshots.*:CappedMembers.*")

@@ -9,4 +9,4 @@ target_link_libraries(split_test PRIVATE dscuda_test_site dscuda_control dscuda_
                       GTest::gtest_main)
 set_target_properties(split_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(split_test program_sharer program_stateful dscudad dscudasvr dscudactl dscuda_core)
-gtest_discover_tests(split_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+dscuda_discover_tests_some_alone(split_test "Members.AHelperThatCannotHold*")

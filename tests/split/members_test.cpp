@@ -136,6 +136,7 @@ TEST_F(Members, AQueryAboutAnEarlierEventDoesNotWaitForAStep) {
 }
 
 TEST_F(Members, AHelperThatCannotHoldTheMemoryIsDropped) {
+  for (const int index : {0, 1}) node(index, {"--dedicated"});  // Or on one real GPU the cap counts them.
   node(2, {"--guest-memory", "24M"});
   open_for("catching_up");
   move(helper(), 2);

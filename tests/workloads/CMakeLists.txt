@@ -4,7 +4,7 @@ target_link_libraries(workloads_test PRIVATE dscuda_donor dscuda_sequences dscud
                       nlohmann_json::nlohmann_json)
 set_target_properties(workloads_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(workloads_test dscuda_workloads dscudad dscudasvr dscudactl dscuda_core)
-gtest_discover_tests(workloads_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+dscuda_discover_tests_some_alone(workloads_test "Donors.OpenGl*")
 
 add_test(NAME DonorBench.JudgesAndRehearses
          COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bench_test.py ${PROJECT_BINARY_DIR})

@@ -1,0 +1,8 @@
+# Registers a target's tests with CTest, which runs those that match FILTER while no other runs. On a real GPU they
+# fill its memory, or set a cap that counts every daemon's guests, or need a graphics context, which the driver is
+# slow to make while it makes CUDA's.
+function(dscuda_discover_tests_some_alone target filter)
+  set(options DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  gtest_discover_tests(${target} ${options} TEST_FILTER "-${filter}")
+  gtest_discover_tests(${target} ${options} TEST_FILTER "${filter}" PROPERTIES RUN_SERIAL TRUE)
+endfunction()
