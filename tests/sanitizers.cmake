@@ -32,8 +32,11 @@ function(dscuda_spare_from_sanitizers)
     set_source_files_properties(${kernel_code} TARGET_DIRECTORY dscuda_emulated
                                 PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")
   endif()
-  if(TARGET dscuda_core)  # Programs may pass any integer for an enum of CUDA's C interface.
-    target_compile_options(dscuda_core PRIVATE -fno-sanitize=enum)
-  endif()
+  # A program may pass any integer for an enum of CUDA's C interface, and it is the driver that must refuse it.
+  foreach(target dscuda_core dscuda_server dscuda_emulated)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -fno-strict-enums -fno-sanitize=enum)
+    endif()
+  endforeach()
 endfunction()
 cmake_language(DEFER CALL dscuda_spare_from_sanitizers)

@@ -34,5 +34,28 @@ TEST(Inbox, AReplyThatAWaiterReadAheadIsDelivered) {
   lanes.first.shut_down();
 }
 
+TEST(Inbox, AStatusBeyondCudasBecomesUnknown) {
+  auto lanes = make_lane_pair(false);
+  protocol::Stripes stripes(1, 0, [](unsigned) { return make_lane_pair(false).first; });
+  Report report;
+  Inbox inbox(lanes.first, stripes, report, [](const std::string&) { return CudaError(CUDA_ERROR_UNKNOWN); });
+  std::uint64_t sequence = 0;
+  for (const auto& [sent, seen] : {std::pair{2, CUDA_ERROR_OUT_OF_MEMORY},
+                                   {1 << 20, CUDA_ERROR_UNKNOWN},
+                                   {-1, CUDA_ERROR_UNKNOWN}}) {
+    const auto completion = std::make_shared<Completion>();
+    inbox.expect(++sequence, completion);
+    protocol::Outgoing<wire::Reply> reply;
+    reply->setSequence(sequence);
+    reply->setStatus(sent);
+    protocol::Frame frame;
+    frame.append(reply.builder());
+    lanes.second.send(frame.bytes());
+    inbox.wait(*completion);
+    EXPECT_EQ(completion->status, seen);
+  }
+  lanes.first.shut_down();
+}
+
 }  // namespace
 }  // namespace dscuda::client

@@ -13,7 +13,7 @@ add_executable(daemon_test ctl_test.cpp drain_test.cpp history_ctl_test.cpp hist
                startup_test.cpp trust_test.cpp confinement_test.cpp operation_test.cpp owner_test.cpp)
 find_package(SQLite3 REQUIRED)
 target_link_libraries(daemon_test PRIVATE dscuda_daemon dscuda_confinement
-                      dscuda_test_support GTest::gtest_main SQLite::SQLite3)
+                      dscuda_test_support CapnProto::capnpc GTest::gtest_main SQLite::SQLite3)
 set_target_properties(daemon_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(daemon_test dscudad dscudactl echo_server probe_server fake_desktop fake_nvml)
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST)

@@ -1,5 +1,9 @@
 // What happens on the daemon's port when one side is absent, slow or confused.
+#include <capnp/serialize-text.h>
+#include <fmt/core.h>
+
 #include <csignal>
+#include <cstring>
 #include <random>
 #include <thread>
 #include <zmq.hpp>
@@ -143,6 +147,31 @@ TEST_F(Port, MalformedRequestsAreAnswered) {
     std::vector<std::byte> bytes = serialize(message);
     bytes[random() % bytes.size()] = static_cast<std::byte>(random());
     EXPECT_FALSE(complaint(bytes).empty());
+  }
+  EXPECT_EQ(describe_node(server()).size(), 1U);
+}
+
+TEST_F(Port, DamagedRequestsOfEveryKindLeaveTheDaemonServing) {
+  start();
+  const Lane lane = open_job();
+  const std::uint64_t edges[] = {0, INT32_MAX, UINT32_MAX, INT64_MAX, 1ULL << 63, UINT64_MAX};
+  for (const char* fields :
+       {"describeNode = void, claim = (jobId = \"a\", atMost = 9)", "listJobs = void",
+        "moveJob = (serial = 77, order = (target = \"127.0.0.1@1\", hints = [\"127.0.0.1@1\"]))",
+        "followMove = 77", "cancelMove = 77", "endJob = [77, 78]", "drain = (hints = [\"127.0.0.1@1\"])",
+        "readHistory = (from = 1, to = 2)"}) {
+    capnp::MallocMessageBuilder message;
+    auto request = message.initRoot<control::Request>();
+    capnp::TextCodec().decode(fmt::format("({})", fields).c_str(), request);
+    request.setVersion(control::PROTOCOL_VERSION);
+    const std::vector<std::byte> whole = serialize(message);
+    for (std::size_t at = 0; at < whole.size(); at += sizeof edges[0]) {
+      for (const std::uint64_t edge : edges) {
+        std::vector<std::byte> bytes = whole;
+        std::memcpy(&bytes[at], &edge, sizeof edge);
+        EXPECT_FALSE(complaint(bytes).empty()) << fields;
+      }
+    }
   }
   EXPECT_EQ(describe_node(server()).size(), 1U);
 }

@@ -1,4 +1,7 @@
 // Commands that are wrong fail alone; a broken protocol ends only its own job.
+#include <climits>
+#include <cstring>
+
 #include "common/protocol/limits.h"
 #include "tests/server/job.h"
 #include "tests/support/expectations.h"
@@ -83,6 +86,17 @@ TEST_F(Input, ACallMustBeKnownAndComplete) {
       contains(job.ask([](Command command) { command.initCall().setId(1); }).message, "Update dscudad"));
   EXPECT_EQ(job.call<calls::cuEventCreate>({bytes_of(2ULL)}).status, CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(job.call<calls::cuMemGetInfo>({bytes_of(2ULL)}).status, CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST_F(Input, AnIntegerThatNamesNothingIsRefusedWhereAnEnumIsDue) {
+  for (const int number : {-1, 1 << 20, INT_MAX}) {
+    CUDA_ARRAY3D_DESCRIPTOR shape{.Width = 8, .Height = 8, .NumChannels = 1};
+    std::memcpy(&shape.Format, &number, sizeof number);
+    EXPECT_NE(job.call<calls::cuArray3DCreate>({bytes_of(2ULL), bytes_of(shape)}).status, CUDA_SUCCESS);
+    EXPECT_NE(job.call<calls::cuCtxGetLimit>({bytes_of(number)}).status, CUDA_SUCCESS);
+    EXPECT_NE(job.call<calls::cuCtxSetLimit>({bytes_of(number), bytes_of(1024UL)}).status, CUDA_SUCCESS);
+    EXPECT_EQ(job.synchronize().status, CUDA_SUCCESS);
+  }
 }
 
 TEST_F(Input, AQueuedFailureIsReportedOnce) {
