@@ -40,9 +40,8 @@ TEST(Inbox, AStatusBeyondCudasBecomesUnknown) {
   Report report;
   Inbox inbox(lanes.first, stripes, report, [](const std::string&) { return CudaError(CUDA_ERROR_UNKNOWN); });
   std::uint64_t sequence = 0;
-  for (const auto& [sent, seen] : {std::pair{2, CUDA_ERROR_OUT_OF_MEMORY},
-                                   {1 << 20, CUDA_ERROR_UNKNOWN},
-                                   {-1, CUDA_ERROR_UNKNOWN}}) {
+  for (const auto& [sent, seen] :
+       {std::pair{2, CUDA_ERROR_OUT_OF_MEMORY}, {1 << 20, CUDA_ERROR_UNKNOWN}, {-1, CUDA_ERROR_UNKNOWN}}) {
     const auto completion = std::make_shared<Completion>();
     inbox.expect(++sequence, completion);
     protocol::Outgoing<wire::Reply> reply;
