@@ -19,8 +19,9 @@ bool is_cooperative(wire::Command::Reader command) {
 
 }  // namespace
 
-Mobile::Mobile(const HomePtr& home, const Needs& needs, const RecoverySettings& settings,
-               Placement& placement, Report& report, std::function<void(const HomePtr&)> on_change)
+Mobile::Mobile(const HomePtr& home, const ServerName& first_server, const Needs& needs,
+               const RecoverySettings& settings, Placement& placement, Report& report,
+               std::function<void(const HomePtr&)> on_change)
     : residence_(home, needs,
                  [this, on_change = std::move(on_change)](const HomePtr& next) {
                    home_ = next;
@@ -29,9 +30,9 @@ Mobile::Mobile(const HomePtr& home, const Needs& needs, const RecoverySettings& 
                  }),
       home_(home),
       protection_(needs.can_fail_over
-                      ? std::make_unique<Protection>(residence_, placement, settings, home->site.name, report)
+                      ? std::make_unique<Protection>(residence_, placement, settings, first_server, report)
                       : nullptr),
-      keeper_(residence_, placement, protection_.get(), home->site.name, report),
+      keeper_(residence_, placement, protection_.get(), first_server, report),
       drill_(settings.drill) {}
 
 void Mobile::submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) {

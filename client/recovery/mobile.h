@@ -10,8 +10,9 @@ namespace dscuda::client {
 class Mobile final : public Device {
  public:
   // `on_change` hears of each new server, and must not wait for the job.
-  Mobile(const HomePtr& home, const Needs& needs, const RecoverySettings& settings, Placement& placement,
-         Report& report, std::function<void(const HomePtr&)> on_change);
+  Mobile(const HomePtr& home, const ServerName& first_server, const Needs& needs,
+         const RecoverySettings& settings, Placement& placement, Report& report,
+         std::function<void(const HomePtr&)> on_change);
   ~Mobile() override { Mobile::close(); }
 
   void submit(Command& command, Bytes data, std::shared_ptr<Completion> completion) override;

@@ -21,7 +21,8 @@ HomePtr Seat::take() {
     const bool any_will_do = here.is_any && error.kind() == ErrorKind::overloaded;
     if (!needs_.can_fail_over && !placement_->has_spares() && !any_will_do) throw;
     try {
-      HomePtr spare = placement_->find({.needs = needs_, .leaving = here}, [](const HomePtr&) {});
+      HomePtr spare = placement_->find({.needs = needs_, .hints = {first_server_}, .leaving = here},
+                                       [](const HomePtr&) {});
       notify(NoticeLevel::warning,
              fmt::format("{}. Using {} instead", error.what(), spare->site.name.text()));
       return spare;
@@ -42,7 +43,7 @@ std::unique_ptr<Device> Seat::connect_elsewhere(const std::set<std::string>& pas
 
 std::unique_ptr<Device> Seat::start_job(const HomePtr& home, const Needs& needs) {
   follow(*home);
-  return std::make_unique<Mobile>(home, needs, settings_, *placement_, report_,
+  return std::make_unique<Mobile>(home, first_server_, needs, settings_, *placement_, report_,
                                   [self = shared_from_this()](const HomePtr& next) {
                                     self->follow(*next);
                                     ++self->moves_;

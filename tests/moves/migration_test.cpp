@@ -81,6 +81,27 @@ TEST_F(Migration, ResetStartsWhereTheJobWent) {
   expect_passed(finish());
 }
 
+TEST_F(Migration, AfterAResetTheFirstServerIsStillKnown) {
+  start(traveller("twice"), {{"DSCUDA_AUTOVERB", "1"}});
+  expect_moved(1);
+  job().signal(SIGUSR1);
+  ASSERT_TRUE(job().await_output("ready\nready\n"));
+  kill_node(1);
+  await_job_on(0);
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_EQ(done.report.at("failovers"), 1);
+}
+
+TEST_F(Migration, AResetReturnsToTheFirstServerIfTheLastIsGone) {
+  start(traveller("reset"), {{"DSCUDA_AUTOVERB", "0"}, {"DSCUDA_SERVER_SPARE", gpu(1)}});
+  expect_moved(1);
+  node(1).process().signal(SIGSTOP);  // Its server carries on.
+  const Finished done = finish();
+  expect_passed(done);
+  EXPECT_TRUE(done.said({"Using " + gpu(0) + " instead"}));
+}
+
 TEST_F(Migration, DevicePrintsEachLineOnce) {
   start(traveller("printing"));
   for (const int to : {1, 0, 1}) expect_moved(to);
