@@ -49,6 +49,23 @@ TEST(Guests, AreNotHeldUpByOneWhoseLaunchesFitNoGap) {
   EXPECT_EQ(outcome.starved, std::vector({false, true}));
 }
 
+TEST(Guests, GetAQuarterOfTheTimeBesideAKernelThatNeverEnds) {
+  for (const Ms launch : {6.0, 40.0}) {
+    const Outcome outcome =
+        simulate({.donor =
+                      [](Ms time) {
+                        return time < 4000 ? Drawing{60, 8} : Drawing{};
+                      },
+                  .guests = {{.dies_at = 1500},
+                             {.waves = 1, .wave = 1e6, .divisible = false, .starts_at = 1600},
+                             {.waves = 1, .wave = launch, .divisible = false, .starts_at = 5000}},
+                  .from = 9000,
+                  .until = 11000});
+    // The hardware gives about half of that time to the endless kernel.
+    EXPECT_NEAR(outcome.shares[2], 0.125, 0.035) << launch;
+  }
+}
+
 TEST(Guests, LetOneListenForLongerThanATurn) {
   const Outcome slow_rate = simulate({.donor =
                                           [](Ms time) {

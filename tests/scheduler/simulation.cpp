@@ -106,6 +106,7 @@ class SimulatedDevice final : public pacing::Device {
 void run_program(const Scenario& scenario, World& world, std::size_t index, SimulatedDevice& device) {
   const Guest& guest = scenario.guests[index];
   sharing::Seat& seat = world.board->seats[index];
+  if (guest.starts_at > 0) device.wake_at(kEpoch + guest.starts_at);
   if (guest.leaving) seat.leaving_until = std::numeric_limits<std::int64_t>::max();
   pacing::Pacer pacer(device, scenario.settings, *world.board, seat);
   const auto cost = std::make_shared<pacing::Cost>();

@@ -27,6 +27,7 @@ struct Guest {
   Ms wave = 0.57;
   bool divisible = true;
   int launches_between_waits = 1;
+  Ms starts_at = 0;
   Ms dies_at = kNever;
   bool first_launch_spins = false;  // Until the program's first wait.
   bool leaving = false;

@@ -24,7 +24,7 @@ bool DonorModel::is_sane(Ms now) const {
   const auto all = [](auto test, const auto& values) {
     return std::all_of(values.begin(), values.end(), test);
   };
-  return state <= sharing::DonorState::busy && window.kind <= Window::Kind::borrowed &&
+  return state <= sharing::DonorState::busy && window.kind <= Window::Kind::unheard &&
          all(is_time, std::array{heard, next_check, credited, rhythm.start, window.open, window.close,
                                  window.next_frame}) &&
          all(is_span,

@@ -12,15 +12,20 @@ struct Window {
     none,      // Ask again at `close`.
     gap,       // Between two frames.
     through,   // A gap, and frames that the policy gives up. It closes after that much work, not time.
-    guess,     // The donor has no rhythm, or cannot be heard.
+    guess,     // The donor has no rhythm.
     plain,     // The papers' slice, wherever it falls.
     borrowed,  // From a busy donor.
+    unheard,   // A guest's kernel runs on and on, so nobody can listen. The donor may be long gone.
   };
+
+  // An unheard window may overrun by this much, and the next opens that much later. Longer work could keep
+  // the donor from ever being heard again.
+  static constexpr Ms kUnheardOverrun = 200;
 
   Kind kind = Kind::none;
   Ms open = 0;
   Ms close = 0;
-  Ms next_frame = 0;  // For a gap.
+  Ms next_frame = 0;  // For a gap. For an unheard window, its close.
   Ms overrun = 0;     // Into that frame, once the work has ended.
 };
 

@@ -56,9 +56,12 @@ void charge(DonorModel& model, const sharing::Settings& settings, Ms began, Ms e
             model.rhythm.period * std::ceil((ended - window.next_frame) / (2.1 * model.rhythm.period));
       break;
     case Window::Kind::guess:
+    case Window::Kind::unheard: {
+      const Ms free = window.kind == Window::Kind::unheard ? Window::kUnheardOverrun : 0;
       if (settings.policy != Policy::best_sum)
-        model.credit -= model.load * std::max(ended - window.close, 0.0) / 2;
+        model.credit -= model.load * std::max(ended - window.close - free, 0.0) / 2;
       break;
+    }
     case Window::Kind::borrowed:
       model.credit -= std::max(ended - began, 1000 / settings.fps);  // However short, it may cost a frame.
       break;
@@ -69,6 +72,7 @@ void charge(DonorModel& model, const sharing::Settings& settings, Ms began, Ms e
 
 bool allows_overrun(const DonorModel& model, Ms overrun) {
   return model.credit >= 0 || model.window.kind == Window::Kind::plain ||
+         (model.window.kind == Window::Kind::unheard && overrun <= Window::kUnheardOverrun) ||
          (model.window.kind == Window::Kind::gap && loss(model, overrun) == 0);
 }
 

@@ -59,9 +59,12 @@ void Tracker::find_window() {
 }
 
 void Tracker::guess_window() {
-  device_.sleep_until(model_.window.open + declared_period());
-  const Ms now = device_.now();
-  model_.window = {Window::Kind::guess, now, now + declared_period() / 4};
+  constexpr double kShare = 0.25;
+  const Window& last = model_.window;
+  const Ms owed = last.kind == Window::Kind::unheard ? std::min(last.overrun, Window::kUnheardOverrun) : 0;
+  device_.sleep_until(last.open + declared_period() + owed / kShare);
+  const Ms now = device_.now(), close = now + kShare * declared_period();
+  model_.window = {Window::Kind::unheard, now, close, close};
 }
 
 Ms Tracker::frame_after(Ms time) const {
