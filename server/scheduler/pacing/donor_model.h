@@ -18,7 +18,7 @@ struct Window {
     unheard,   // A guest's kernel runs on and on, so nobody can listen. The donor may be long gone.
   };
 
-  // An unheard window may overrun by this much, and the next opens that much later. Longer work could keep
+  // An unheard window may overrun by this much, which it repays by a longer pause. Longer work could keep
   // the donor from ever being heard again.
   static constexpr Ms kUnheardOverrun = 200;
 
