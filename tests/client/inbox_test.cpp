@@ -9,11 +9,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(Inbox, AReplyThatAWaiterReadAheadIsDelivered) {
-  auto lanes = make_lane_pair(false);
-  protocol::Stripes stripes(1, 0, [](unsigned) { return make_lane_pair(false).first; });
+class Inboxes : public testing::Test {
+ protected:
+  void TearDown() override { lanes.first.shut_down(); }
+
+  std::pair<Lane, Lane> lanes = make_lane_pair(false);
+  protocol::Stripes stripes{1, 0, [](unsigned) { return make_lane_pair(false).first; }};
   Report report;
-  Inbox inbox(lanes.first, stripes, report, [](const std::string&) { return CudaError(CUDA_ERROR_UNKNOWN); });
+  Inbox inbox{lanes.first, stripes, report, [](const std::string&) { return CudaError(CUDA_ERROR_UNKNOWN); }};
+};
+
+TEST_F(Inboxes, AReplyThatAWaiterReadAheadIsDelivered) {
   bool delivered = true;
   for (std::uint64_t sequence = 1; sequence < 100 && delivered; sequence += 2) {
     const std::array completions{std::make_shared<Completion>(), std::make_shared<Completion>()};
@@ -31,14 +37,9 @@ TEST(Inbox, AReplyThatAWaiterReadAheadIsDelivered) {
     delivered = await_until(*completions[1], std::chrono::steady_clock::now() + 30s);
   }
   EXPECT_TRUE(delivered);
-  lanes.first.shut_down();
 }
 
-TEST(Inbox, AStatusBeyondCudasBecomesUnknown) {
-  auto lanes = make_lane_pair(false);
-  protocol::Stripes stripes(1, 0, [](unsigned) { return make_lane_pair(false).first; });
-  Report report;
-  Inbox inbox(lanes.first, stripes, report, [](const std::string&) { return CudaError(CUDA_ERROR_UNKNOWN); });
+TEST_F(Inboxes, AStatusBeyondCudasBecomesUnknown) {
   std::uint64_t sequence = 0;
   for (const auto& [sent, seen] :
        {std::pair{2, CUDA_ERROR_OUT_OF_MEMORY}, {1 << 20, CUDA_ERROR_UNKNOWN}, {-1, CUDA_ERROR_UNKNOWN}}) {
@@ -53,7 +54,6 @@ TEST(Inbox, AStatusBeyondCudasBecomesUnknown) {
     inbox.wait(*completion);
     EXPECT_EQ(completion->status, seen);
   }
-  lanes.first.shut_down();
 }
 
 }  // namespace

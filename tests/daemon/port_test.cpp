@@ -151,7 +151,7 @@ TEST_F(Port, MalformedRequestsAreAnswered) {
   EXPECT_EQ(describe_node(server()).size(), 1U);
 }
 
-TEST_F(Port, DamagedRequestsOfEveryKindLeaveTheDaemonServing) {
+TEST_F(Port, DamagedRequestsLeaveTheDaemonServing) {
   start();
   const Lane lane = open_job();
   const std::uint64_t edges[] = {0, INT32_MAX, UINT32_MAX, INT64_MAX, 1ULL << 63, UINT64_MAX};

@@ -84,8 +84,7 @@ TEST_F(Migration, ResetStartsWhereTheJobWent) {
 TEST_F(Migration, AfterAResetTheFirstServerIsStillKnown) {
   start(traveller("twice"), {{"DSCUDA_AUTOVERB", "1"}});
   expect_moved(1);
-  job().signal(SIGUSR1);
-  ASSERT_TRUE(job().await_output("ready\nready\n"));
+  reset();
   kill_node(1);
   await_job_on(0);
   const Finished done = finish();

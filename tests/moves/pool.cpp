@@ -28,6 +28,11 @@ void Pool::start(const std::vector<std::string>& command, Environment environmen
   if (!job_.emplace(words, environment).await_output(sign)) throw std::runtime_error("the job did not start");
 }
 
+void Pool::reset() {
+  job().signal(SIGUSR1);
+  ASSERT_TRUE(job().await_output("ready\nready\n"));
+}
+
 Finished Pool::finish() {
   job().signal(SIGUSR1);
   return await_end();

@@ -24,6 +24,7 @@ class Pool : public testing::Test {
   Subprocess& job() { return job_.value(); }
   Finished finish();  // Asks it to stop.
   Finished await_end();
+  void reset();  // For the scenario `twice`. Returns once it is ready again.
   std::filesystem::path report_path() const { return folder_ / "report.json"; }
 
   // dscudactl, knowing every node that runs.

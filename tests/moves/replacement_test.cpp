@@ -11,12 +11,6 @@ class Replacement : public Pool {
   void start_replicated(const std::string& scenario) {
     start(traveller(scenario), {{"DSCUDA_SERVER", gpu(0) + "," + gpu(1)}, {"DSCUDA_SERVER_SPARE", gpu(2)}});
   }
-
-  // For the scenario `twice`.
-  void reset() {
-    job().signal(SIGUSR1);
-    ASSERT_TRUE(job().await_output("ready\nready\n"));
-  }
 };
 
 class ReplacementOf : public Replacement, public testing::WithParamInterface<int> {};
