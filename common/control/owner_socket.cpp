@@ -9,9 +9,9 @@
 #include <cstddef>
 
 #include "common/base/error.h"
-#include "common/control/local_sockets.h"
 #include "common/schema/control.capnp.h"
 #include "common/transport/connection.h"
+#include "common/transport/local_sockets.h"
 
 namespace dscuda {
 namespace {

@@ -11,11 +11,11 @@
 
 #include "common/base/error.h"
 #include "common/base/notice.h"
-#include "common/control/local_sockets.h"
 #include "common/discovery/destinations.h"
 #include "common/discovery/packet.h"
 #include "common/servers/text_file.h"
 #include "common/transport/connection.h"
+#include "common/transport/local_sockets.h"
 
 namespace dscuda::discovery {
 namespace {
@@ -68,19 +68,17 @@ class Search {
 
   std::vector<FoundNode> run() {
     if (targets_.empty()) return {};
-    const std::size_t local_daemons = stays_on_loopback() ? local_responders().size() : 0;
+    const SocketList local = stays_on_loopback() ? local_responders() : SocketList{};
+    const auto has_heard_all = [&] { return stays_on_loopback() && whole_answers() >= local.sockets.size(); };
     for (unsigned round = 1; round <= kMostRounds; ++round) {
       has_news_ = false;
       for (const auto& [endpoint, target] : targets_) ask(endpoint, target);
       for (const auto end = Clock::now() + kRound; Clock::now() < end;) {
         listen(end);
-        if (local_daemons > 0 && stays_on_loopback() && whole_answers() >= local_daemons) return nodes();
+        if (local.is_exact && !local.sockets.empty() && has_heard_all()) return nodes();
       }
-      if (stays_on_loopback() && local_daemons == 0 && !has_news_) break;
-      if (round >= kLeastRounds && !has_news_ && !is_answer_due() &&
-          (round >= kRoundsForTheSilent || !is_anyone_silent())) {
-        break;
-      }
+      if (has_news_ || is_answer_due()) continue;
+      if (has_heard_all() || round >= (is_anyone_silent() ? kRoundsForTheSilent : kLeastRounds)) break;
     }
     return nodes();
   }
@@ -176,16 +174,16 @@ class Search {
   }
 
   // The sockets of this machine that get our queries and might answer them.
-  std::vector<UdpSocket> local_responders() const {
-    std::vector<UdpSocket> sockets = ipv4_udp_sockets();
-    std::erase_if(sockets, [&](const UdpSocket& socket) {
+  SocketList local_responders() const {
+    SocketList list = ipv4_udp_sockets();
+    std::erase_if(list.sockets, [&](const LocalSocket& socket) {
       const Endpoint bound = Endpoint::of(socket.bound);
       const Endpoint loopback = Endpoint::loopback_broadcast(bound.port);
       if (!targets_.contains(loopback)) return true;
       return seal_ ? bound != loopback && !bound.is_wildcard()
                    : bound != loopback || socket.owner != geteuid();
     });
-    return sockets;
+    return list;
   }
 
   template <class Condition>
@@ -204,8 +202,8 @@ class Search {
   // Part of a reply was lost, or a daemon on this machine has not got round to reading the query.
   bool is_answer_due() const {
     if (count_answers([](const Answer& answer) { return answer.gpus_missing > 0; }) > 0) return true;
-    const std::vector<UdpSocket> sockets = local_responders();
-    return std::any_of(sockets.begin(), sockets.end(), [](const UdpSocket& s) { return s.has_unread; });
+    const std::vector<LocalSocket> sockets = local_responders().sockets;
+    return std::any_of(sockets.begin(), sockets.end(), [](const LocalSocket& s) { return s.has_unread; });
   }
 
   bool is_anyone_silent() const {

@@ -195,6 +195,16 @@ TEST_F(Discovery, FindsTwoHundredDaemonsOnOnePortInOrder) {
   for (unsigned i = 0; i < nodes.size(); ++i) EXPECT_EQ(nodes[i].server.port, 1000 + i);
 }
 
+// A socket that closes while the kernel's list is read hides a daemon from that list.
+TEST_F(Discovery, FindsAllWhileOtherSocketsComeAndGo) {
+  for (unsigned i = 0; i < 200; ++i) add(advert_of("lab", 1, 1000 + i), &cluster);
+  const Background others([] {
+    std::array<UniqueFd, 64> sockets;
+    for (UniqueFd& socket : sockets) socket = bound(open_udp(AF_INET), kLocalhost);
+  });
+  for (int i = 0; i < 20; ++i) ASSERT_EQ(find(cluster.member()).size(), 200);
+}
+
 TEST_F(Discovery, FindsNodesWithNoGpuAndWithTheMost) {
   add(advert_of("empty", 0), &cluster);
   add(advert_of(std::string(100, 'h'), 256), &cluster);
