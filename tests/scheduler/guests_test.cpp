@@ -49,21 +49,31 @@ TEST(Guests, AreNotHeldUpByOneWhoseLaunchesFitNoGap) {
   EXPECT_EQ(outcome.starved, std::vector({false, true}));
 }
 
+// The kernel starts beside a donor, who has left by the time the guest comes.
+double share_beside_an_endless_kernel(Ms launch, std::optional<LibraryUse> library = std::nullopt) {
+  const Guest guest{.waves = 1, .wave = launch, .divisible = false, .starts_at = 5000, .library = library};
+  const Guest endless{.waves = 1, .wave = 1e6, .divisible = false, .starts_at = 1600};
+  const auto donor = [](Ms time) { return time < 4000 ? Drawing{60, 8} : Drawing{}; };
+  return simulate(
+             {.donor = donor, .guests = {{.dies_at = 1500}, endless, guest}, .from = 9000, .until = 11000})
+      .shares[2];
+}
+
+// The hardware gives about half of that time to the endless kernel.
 TEST(Guests, GetAQuarterOfTheTimeBesideAKernelThatNeverEnds) {
   for (const Ms launch : {6.0, 40.0}) {
-    const Outcome outcome =
-        simulate({.donor =
-                      [](Ms time) {
-                        return time < 4000 ? Drawing{60, 8} : Drawing{};
-                      },
-                  .guests = {{.dies_at = 1500},
-                             {.waves = 1, .wave = 1e6, .divisible = false, .starts_at = 1600},
-                             {.waves = 1, .wave = launch, .divisible = false, .starts_at = 5000}},
-                  .from = 9000,
-                  .until = 11000});
-    // The hardware gives about half of that time to the endless kernel.
-    EXPECT_NEAR(outcome.shares[2], 0.125, 0.035) << launch;
+    EXPECT_NEAR(share_beside_an_endless_kernel(launch), 0.125, 0.035) << launch;
+    for (const bool repeats_shape : {false, true})
+      EXPECT_NEAR(share_beside_an_endless_kernel(launch, LibraryUse{repeats_shape}), 0.125, 0.035) << launch;
   }
+}
+
+TEST(Guests, DoNotKeepTheDonorUnheardWithEachOthersLongCalls) {
+  const Guest guest{
+      .waves = 1, .wave = 3000, .divisible = false, .library = LibraryUse{.repeats_shape = false}};
+  const Outcome outcome =
+      simulate({.donor = arriving({60, 13}), .guests = {guest, guest}, .from = 20000, .until = 22000});
+  EXPECT_GE(outcome.fps, 59.5);
 }
 
 TEST(Guests, LetOneListenForLongerThanATurn) {

@@ -53,6 +53,35 @@ TEST(LibraryCalls, KeepToTheAllowanceThoughNoShapeRepeats) {
   }
 }
 
+Guest always_in_a_call(Ms length) {
+  return {.waves = 1,
+          .wave = length,
+          .divisible = false,
+          .launches_between_waits = 1'000'000,
+          .library = LibraryUse{.repeats_shape = false, .waits = true}};
+}
+
+TEST(LibraryCalls, ThatLeaveNoTimeToWatchStillYieldToTheDonor) {
+  for (const std::size_t guests : {1, 2}) {
+    for (const Ms length : {1, 45, 300}) {
+      const Outcome outcome = simulate({.donor = arriving({60, 13}),
+                                        .guests = std::vector(guests, always_in_a_call(length)),
+                                        .from = 6000,
+                                        .until = 9000});
+      EXPECT_GE(outcome.fps, 59.5) << guests << ' ' << length;
+    }
+  }
+}
+
+TEST(LibraryCalls, ThatLeaveNoTimeToWatchLoseLittleOnAnIdleGpu) {
+  const auto nobody = [](Ms) { return Drawing{}; };
+  EXPECT_GT(simulate({.donor = nobody, .guests = {always_in_a_call(5)}}).shares[0], 0.965);
+  // Neither takes the other's call for a donor.
+  const Outcome two =
+      simulate({.donor = nobody, .guests = std::vector(2, always_in_a_call(300)), .until = 10000});
+  EXPECT_GT(two.shares[0] + two.shares[1], 0.86);
+}
+
 TEST(LibraryCalls, OfNewShapesRunWhereTheyCostNoFrames) {
   const LibraryUse use{.repeats_shape = false};
   const Outcome short_ones = under(Policy::keep_rate, {60, 13}, {.waves = 1, .library = use});
@@ -67,7 +96,8 @@ TEST(LibraryCalls, DoNotPayForLoadingTheirKernels) {
       const LibraryUse use{.waits = waits, .changes_function_at = 3000, .loading = loading};
       return under(Policy::keep_rate, {60, 13}, {.waves = 2, .library = use}).shares[0];
     };
-    EXPECT_GT(share(0), 0.1);
+    // The new function first waits for what the donor's arrival has cost, which is a matter of phase.
+    EXPECT_GT(share(0), 0.04);
     EXPECT_GT(share(300), 0.9 * share(0));
   }
 }

@@ -69,9 +69,14 @@ void Pacer::call_library(Stream stream, const std::shared_ptr<Cost>& cost, bool 
   piece.shows_cost = !may_load;
   // A call may return only once its work has ended.
   if (turn_ && !turn_->first_queued) turn_->first_queued = admitted_;
+  if (!may_load) commons_.note_working(std::max(admitted_, backlog_.expected_end()) + kUnseenWork, admitted_);
   backlog_.begin(piece, turn_.has_value(), admitted_);
   call();
-  if (turn_ && may_load) turn_->loading += device_.now() - admitted_;
+  const Ms taken = device_.now() - admitted_;
+  if (turn_ && may_load) turn_->loading += taken;
+  ran_long_ = !may_load && taken > Window::kUnheardOverrun;
+  if (!turn_ && !may_load && watch_.missed_too_much(admitted_, admitted_ + taken))
+    commons_.suspect_donor(true);
   note_queued(piece);
 }
 
@@ -81,6 +86,7 @@ void Pacer::tick() {
 
 void Pacer::tick_at(Ms now) {
   backlog_.poll(now);
+  ran_long_ |= !backlog_.empty() && now > last_queued_ + Window::kUnheardOverrun;
   working_ = !backlog_.empty() || now < backlog_.expected_end() || (!turn_ && now < last_queued_ + kTick);
   commons_.note_working(
       !working_ ? 0 : std::max(now, backlog_.expected_end()) + (backlog_.empty() ? 4 * kTick : kUnseenWork),
@@ -101,7 +107,7 @@ void Pacer::tick_at(Ms now) {
     // A kernel may run for hours, or until another guest has done something.
     if (now > window.close + Backlog::kPatience && commons_.others(now).waiting) return end_turn();
     if (!commons_.keep_turn(std::max({now, window.close, backlog_.expected_end()}) + kBetweenReports, now))
-      turn_.reset();
+      end_turn();
   } else if (silent_since) {
     backlog_.note_disturbance();
     if (!watch_.warrants_listening(now)) return;
@@ -189,7 +195,10 @@ std::uint64_t Pacer::admit_in_turn(const Work& work, std::uint64_t left, Ms sinc
   // pile up.
   const bool late = window.kind == Window::Kind::gap && time < turn_->model.gap() / 2;
   const bool first = !turn_->first_queued && now < window.open + kTick && !late;
-  const bool barred = unforeseeable && !allows_overrun(turn_->model, Backlog::kPatience);
+  // Another guest's endless kernel runs up a debt that takes minutes to repay. Beside it, a call is trusted
+  // to be short until one is not.
+  const bool trusted = window.kind == Window::Kind::unheard && backlog_.empty() && !ran_long_;
+  const bool barred = unforeseeable && !trusted && !allows_overrun(turn_->model, Backlog::kPatience);
   if (!barred && (overrun <= 0 || (first && (work.forced > 0 || allows_overrun(turn_->model, overrun))))) {
     const bool harms = window.kind == Window::Kind::borrowed || turn_->model.credit < 0;
     turn_->overfilled |= overrun > 0 || !work.cost->known();
@@ -234,6 +243,7 @@ void Pacer::begin_turn() {
   DonorModel model = commons_.load(now);
   if (model.state == DonorState::idle) model.state = DonorState::unknown;
   const bool first_look = model.heard == 0 || model.load == 0;
+  model.credit -= std::exchange(debt_, 0);
   add_credit(model, settings_, commons_.leaving(now), now);
   const bool left_over = model.window.kind == Window::Kind::gap && model.window.close > now + kLeastShare &&
                          model.window.close != last_window_close_;
@@ -261,8 +271,16 @@ void Pacer::begin_turn() {
 void Pacer::end_turn() {
   const Ms now = device_.now();
   Turn turn = *std::exchange(turn_, std::nullopt);
-  if (!commons_.keep_turn(now + kBetweenReports, now)) return;
   DonorModel& model = turn.model;
+  if (!commons_.keep_turn(now + kBetweenReports, now)) {
+    if (!turn.overfilled || !turn.first_queued) return;
+    // A call kept this thread until another guest took the turn. The limit is for a suspended process.
+    const Ms ended = std::min(now - turn.loading, model.window.close + Backlog::kPatience);
+    const Ms credit = model.credit;
+    charge(model, settings_, *turn.first_queued, ended);
+    debt_ += credit - model.credit;
+    return;
+  }
   Ms used = 0;
   if (turn.first_queued) {
     const Ms ended = std::max(backlog_.empty() ? backlog_.last_end() : now, backlog_.expected_end());

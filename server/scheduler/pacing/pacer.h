@@ -102,6 +102,7 @@ class Pacer {
   std::optional<Turn> turn_;
   bool working_ = false;
   bool passing_ = false;
+  bool ran_long_ = false;  // Its last library call, or any work since.
   unsigned passes_ = 0;
   Stream passing_stream_ = nullptr;
   Ms admitted_ = 0;  // The time, as it was last read on the way to a piece.
@@ -110,6 +111,7 @@ class Pacer {
   Ms last_queued_ = 0;
   Ms last_window_close_ = 0;  // Of the last window in which no more of its work fitted.
   Ms crowded_since_ = 0;
+  Ms debt_ = 0;  // To the allowance, from a turn that it lost.
   Ms yielded_ = 0;
 };
 

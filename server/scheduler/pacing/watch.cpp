@@ -1,6 +1,7 @@
 #include "server/scheduler/pacing/watch.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dscuda::server::pacing {
 namespace {
@@ -36,6 +37,15 @@ std::optional<Ms> Watch::look(Ms now, bool working) {
 bool Watch::warrants_listening(Ms now) const {
   const Ms wasted = commons_.wasted(now);
   return wasted < 250 && silent_looks_ >= (wasted < 100 ? 3U : 20U);
+}
+
+// It adds up while such calls take over a fifth of the time.
+bool Watch::missed_too_much(Ms from, Ms until) {
+  if (until - from < kSilenceAlone) return false;
+  missed_ = std::max(missed_ - (from - std::exchange(missed_until_, until)) / 4, 0.0) + until - from;
+  if (missed_ < kMemory) return false;
+  missed_ = 0;
+  return commons_.wasted(until) == 0;
 }
 
 }  // namespace dscuda::server::pacing

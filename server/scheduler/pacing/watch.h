@@ -14,6 +14,8 @@ class Watch {
 
   // Whether the silences so far are reason enough to stop an idle GPU's guests and listen.
   bool warrants_listening(Ms now) const;
+  // For a call that kept the thread from looking. Whether there have been so many that it is time to listen.
+  bool missed_too_much(Ms from, Ms until);
   void reset() { silent_looks_ = 0; }
 
  private:
@@ -22,6 +24,8 @@ class Watch {
   std::optional<Ms> sent_;
   unsigned silent_looks_ = 0;
   Ms last_silence_ = 0;
+  Ms missed_ = 0;
+  Ms missed_until_ = 0;
 };
 
 }  // namespace dscuda::server::pacing
