@@ -99,12 +99,28 @@ class Rehearsals(unittest.TestCase):
         self.assertIn(f"{rows['bilateral 4 ms + jacobi, plain: frame rate']:.1f}",
                       ElementTree.parse(plot).getroot().itertext())
 
-    def test_a_guest_that_fails_does_not_lose_the_others(self) -> None:
+    def build_with(self, name: str, script: str) -> Path:
         build = self.folder / "build"
         (build / "bin").mkdir(parents=True)
         (build / "tests").symlink_to(BUILD / "tests")
+        (build / "bin" / name).write_text(f"#!/bin/bash\n{script}\n")
+        (build / "bin" / name).chmod(0o755)
         for program in (BUILD / "bin").iterdir():
-            (build / "bin" / program.name).symlink_to("/bin/false" if "matrix" in program.name else program)
+            if program.name != name:
+                (build / "bin" / program.name).symlink_to(program)
+        return build
+
+    def test_a_donor_that_keeps_failing_is_given_up(self) -> None:
+        name = "dscuda-bilateral-donor"
+        # It plays only the run with no guest.
+        build = self.build_with(name, f'exec "{BUILD / "bin" / name}" "$@" < <(head -n 1)')
+        status, _ = self.rehearse(build, "--guests jacobi --arrangements unscheduled,plain,scheduled,fixed")
+        failures = json.loads((self.folder / "results.json").read_text())["failures"]
+        self.assertEqual((status, len(failures)), (1, 3))
+        self.assertIn("bilateral: it failed 2 runs in a row", failures[-1])
+
+    def test_a_guest_that_fails_does_not_lose_the_others(self) -> None:
+        build = self.build_with("dscuda-matrix-product", "exit 1")
         status, rows = self.rehearse(build, "--arrangements unscheduled")
         self.assertEqual(status, 1)
         self.assertIn("bilateral 4 ms + jacobi, unscheduled: frame rate", rows)

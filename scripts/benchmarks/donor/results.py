@@ -79,9 +79,12 @@ class Results:
         try:
             yield
         except (BenchError, OSError, ValueError) as error:
-            self.bench.failures.append(f"{what}: {error}")
-            self.note(f"{what}: FAILED: {error}")
-            self.save()
+            self.fail(what, error)
+
+    def fail(self, what: object, cause: object) -> None:
+        self.bench.failures.append(f"{what}: {cause}")
+        self.note(f"{what}: FAILED: {cause}")
+        self.save()
 
     def add(self, run: Run) -> None:
         self.runs.append(run)

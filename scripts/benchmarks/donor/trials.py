@@ -1,6 +1,7 @@
 """Takes one measurement at a time. Only the guests that it is of run; all others are paused."""
 from __future__ import annotations
 
+import collections
 import itertools
 import json
 import time
@@ -15,6 +16,7 @@ from benchmarks.harness import Bench, BenchError
 REST_SECONDS = 0.3  # With guests and no donor before each run, for the scheduler to return to its idle state.
 DONOR_ALONE_SECONDS = 0.5
 GUEST_ALONE_SECONDS = 1.5
+MOST_FAILURES = 2  # Of a donor, in a row. Each costs a start and a calibration.
 POLLS = (0.4, 0.6, 0.8)  # How far into each stage the daemon is asked for its estimate.
 
 
@@ -29,6 +31,7 @@ class Trials:
         self.running: list[Guest] = []
         self.rested = 0.0  # When the next run may begin.
         self.rates: dict[tuple[str, tuple[str, ...]], list[float]] = {}  # By node and guests, with no donor.
+        self.failures: collections.Counter[str] = collections.Counter()  # By donor.
         self.numbers = itertools.count(1)
 
     def run_only(self, guests: list[Guest]) -> None:
@@ -74,15 +77,24 @@ class Trials:
             self.results.add_guest_run(
                 GuestRun(names, node.name, [1000 / rate for rate in rates], self.shares(names, rates)))
 
+    def trusts(self, case: Case) -> bool:
+        return self.failures[case.donor] < MOST_FAILURES
+
     def together(self, node: Node, case: Case, seconds: float, blocks: int | None = None) -> Outcome | None:
+        if not self.trusts(case):
+            return None
+        donor = self.donors[case.donor]
         with self.results.attempt(f"{case}, {node.name}"):
-            donor = self.donors[case.donor]
             if donor.has_failed() or case.load not in donor.calibrated:
                 self.donor_alone(Case(case.donor, case.load))
             self.run_only(node.guests_called(case.guests))
             outcome = median_outcome([self.play(node, case, seconds) for _ in range(self.repeats)])
             self.results.add(Run(case, "fixed" if blocks else node.name, outcome, blocks))
+            self.failures[case.donor] = 0
             return outcome
+        self.failures[case.donor] += donor.has_failed()
+        if not self.trusts(case):
+            self.results.fail(case.donor, f"it failed {MOST_FAILURES} runs in a row, so the rest are left out")
         return None
 
     def play(self, node: Node, case: Case, seconds: float) -> Outcome:
