@@ -78,8 +78,14 @@ EglContext::EglContext(int gpu) : display_(find_display(gpu)) {
   require(eglBindAPI(EGL_OPENGL_API) && eglChooseConfig(display, wanted, &config, 1, &count) && count == 1,
           "it has no OpenGL");
   // The profile is the core one by default.
-  const EGLint version[] = {EGL_CONTEXT_MAJOR_VERSION, 3, EGL_CONTEXT_MINOR_VERSION, 3, EGL_NONE};
-  EGLContext context = eglCreateContext(display, config, EGL_NO_CONTEXT, version);
+  const auto create = [&](EGLint last_name, EGLint value) {
+    const EGLint attributes[] = {
+        EGL_CONTEXT_MAJOR_VERSION, 3, EGL_CONTEXT_MINOR_VERSION, 3, last_name, value, EGL_NONE};
+    return eglCreateContext(display, config, EGL_NO_CONTEXT, attributes);
+  };
+  // Unless it is asked to, a driver need not say that it has reset the GPU.
+  EGLContext context = create(EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY, EGL_LOSE_CONTEXT_ON_RESET);
+  if (context == EGL_NO_CONTEXT) context = create(EGL_NONE, 0);
   require(context != EGL_NO_CONTEXT, "it has no OpenGL 3.3");
   require(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, context), "it needs a window");
 }

@@ -37,7 +37,10 @@ std::uint32_t shade(const Frame& frame, int x, int y) {
 }
 
 void check_gl(const std::string& doing) {
-  if (const GLenum error = glGetError(); error != GL_NO_ERROR)
+  const GLenum error = glGetError();
+  if (error == GL_CONTEXT_LOST)
+    throw std::runtime_error("the driver reset the GPU while " + doing + ". The kernel's log may say why");
+  if (error != GL_NO_ERROR)
     throw std::runtime_error("OpenGL error " + std::to_string(error) + " while " + doing);
 }
 
