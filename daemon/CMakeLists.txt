@@ -3,17 +3,13 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
-# Apart, so that the fuzzer needs no more of the daemon.
-add_library(dscuda_daemon_options STATIC options.cpp)
-target_link_libraries(dscuda_daemon_options PUBLIC dscuda_control PRIVATE Boost::program_options)
-
 add_library(dscuda_daemon STATIC advertiser.cpp archive.cpp boards.cpp chore.cpp control_service.cpp
             control_socket.cpp cpu_load.cpp desktop.cpp donor_gauge.cpp drain.cpp front_door.cpp gpu_monitor.cpp
-            historian.cpp job_requests.cpp job_table.cpp listener.cpp log.cpp node_state.cpp orders.cpp
+            historian.cpp job_requests.cpp job_table.cpp listener.cpp log.cpp node_state.cpp options.cpp orders.cpp
             owner_door.cpp paused_jobs.cpp poller.cpp server_environment.cpp server_process.cpp startup.cpp
             state_dir.cpp trust.cpp warm_pool.cpp claims.cpp metrics.cpp metrics_door.cpp server_output.cpp)
 target_link_libraries(dscuda_daemon PUBLIC dscuda_control dscuda_discovery dscuda_history dscuda_sharing
-                      PRIVATE dscuda_daemon_options spdlog::spdlog nlohmann_json::nlohmann_json
+                      PRIVATE Boost::program_options spdlog::spdlog nlohmann_json::nlohmann_json
                               PkgConfig::prometheus ${CMAKE_DL_LIBS})
 
 add_executable(dscudad main.cpp)

@@ -1,9 +1,9 @@
 include(../preprocessor/fat_binary.cmake)
 set(seeds ${PROJECT_BINARY_DIR}/tests/data/fuzz)
 
-add_library(dscuda_fuzz_targets STATIC commands.cpp images.cpp messages.cpp texts.cpp)
+add_library(dscuda_fuzz_targets STATIC commands.cpp images.cpp messages.cpp requests.cpp texts.cpp)
 target_link_libraries(dscuda_fuzz_targets PUBLIC dscuda_test_support
-                      PRIVATE dscuda_daemon_options dscuda_discovery dscuda_loader dscuda_preprocessor
+                      PRIVATE dscuda_daemon dscuda_discovery dscuda_loader dscuda_preprocessor
                               dscuda_protocol dscuda_server CapnProto::capnpc)
 
 dscuda_test_fat_binary(dscuda_fuzz_targets fuzz/plain ../preprocessor/addresses.cu -DVIRTUAL -rdc=true

@@ -25,9 +25,10 @@ std::vector<Target> image_targets();
 std::vector<Target> message_targets();
 std::vector<Target> text_targets();
 Target command_target();
+Target request_target();
 
 inline std::vector<Target> all_targets() {
-  std::vector<Target> all{command_target()};
+  std::vector<Target> all{command_target(), request_target()};
   for (const auto& family : {image_targets(), message_targets(), text_targets()})
     all.insert(all.end(), family.begin(), family.end());
   return all;

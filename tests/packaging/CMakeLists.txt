@@ -37,7 +37,7 @@ foreach(way prefix debian)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${way} ${PROJECT_BINARY_DIR} ${cuda_headers})
   set_tests_properties(Install.${way} PROPERTIES SKIP_RETURN_CODE 77 LABELS packaging)
 endforeach()
-foreach(subject manual slurm_scripts)
+foreach(subject list_tests manual slurm_scripts)
   add_test(NAME Packaging.${subject}
            COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${subject}_test.py ${PROJECT_BINARY_DIR})
   set_tests_properties(Packaging.${subject} PROPERTIES LABELS packaging)
