@@ -3,6 +3,7 @@
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -52,7 +53,7 @@ pid_t ended_child() {
   char* const words[] = {name, nullptr};
   siginfo_t ending{};
   ensure(posix_spawnp(&pid, name, nullptr, nullptr, words, words + 1) == 0 &&
-             waitid(P_PID, pid, &ending, WEXITED | WNOWAIT) == 0,
+             TEMP_FAILURE_RETRY(waitid(P_PID, pid, &ending, WEXITED | WNOWAIT)) == 0,
          "`true` can be run");
   return pid;
 }

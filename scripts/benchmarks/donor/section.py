@@ -96,8 +96,8 @@ class Section:
 
     def search(self) -> None:
         """All the cases take each step together, since a size needs a daemon of its own."""
-        spared: dict[Case, dict[int, bool]] = {case: {} for case in self.cases
-                                               if case.guests[0] in self.launches and self.trials.trusts(case)}
+        spared: dict[Case, dict[int, bool]] = {
+            case: {} for case in self.cases if case.guests[0] in self.launches and self.trials.trusts(case)}
         while sizes := {case: size for case in spared if (size := self.size_for(case, spared[case]))}:
             nodes = {size: Node(f"fixed {size}", ("--max-slice-blocks", str(size)),
                                 sorted({case.guests[0] for case in sizes if sizes[case] == size}))

@@ -94,7 +94,7 @@ class Trials:
             return outcome
         self.failures[case.donor] += donor.has_failed()
         if not self.trusts(case):
-            self.results.fail(case.donor, f"it failed {MOST_FAILURES} runs in a row, so the rest are left out")
+            self.results.fail(case.donor, f"it failed {MOST_FAILURES} runs in a row, and is given up")
         return None
 
     def play(self, node: Node, case: Case, seconds: float) -> Outcome:
