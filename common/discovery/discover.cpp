@@ -77,8 +77,9 @@ class Search {
         listen(end);
         if (local.is_exact && !local.sockets.empty() && has_heard_all()) return nodes();
       }
-      if (has_news_ || is_answer_due()) continue;
-      if (has_heard_all() || round >= (is_anyone_silent() ? kRoundsForTheSilent : kLeastRounds)) break;
+      const bool may_end =
+          has_heard_all() || round >= (is_anyone_silent() ? kRoundsForTheSilent : kLeastRounds);
+      if (may_end && !has_news_ && !is_answer_due()) break;
     }
     return nodes();
   }
