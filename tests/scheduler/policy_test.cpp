@@ -93,11 +93,13 @@ TEST(LibraryCalls, OfNewShapesRunWhereTheyCostNoFrames) {
 TEST(LibraryCalls, DoNotPayForLoadingTheirKernels) {
   for (const bool waits : {false, true}) {
     const auto share = [&](Ms loading) {
-      const LibraryUse use{.waits = waits, .changes_function_at = 3000, .loading = loading};
-      return under(Policy::keep_rate, {60, 13}, {.waves = 2, .library = use}).shares[0];
+      // By then the allowance has recovered from the donor's arrival, whose cost is a matter of phase.
+      const LibraryUse use{.waits = waits, .changes_function_at = 21000, .loading = loading};
+      const Guest guest{.waves = 2, .library = use};
+      return simulate({.donor = arriving({60, 13}), .guests = {guest}, .from = 20000, .until = 35000})
+          .shares[0];
     };
-    // The new function first waits for what the donor's arrival has cost, which is a matter of phase.
-    EXPECT_GT(share(0), 0.04);
+    EXPECT_GT(share(0), 0.1);
     EXPECT_GT(share(300), 0.9 * share(0));
   }
 }
