@@ -9,7 +9,7 @@
 
 #include "common/control/probe.h"
 #include "common/schema/control.capnp.h"
-#include "common/transport/peer_user.h"
+#include "common/transport/local_sockets.h"
 #include "daemon/log.h"
 
 namespace dscuda::daemon {

@@ -12,7 +12,7 @@
 #include "common/control/probe.h"
 #include "common/servers/text_file.h"
 #include "common/transport/connection.h"
-#include "common/transport/peer_user.h"
+#include "common/transport/local_sockets.h"
 
 namespace dscuda {
 namespace {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <list>
 #include <set>
+#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/notice.h"
@@ -68,18 +69,23 @@ class Search {
 
   std::vector<FoundNode> run() {
     if (targets_.empty()) return {};
-    const SocketList local = stays_on_loopback() ? local_responders() : SocketList{};
-    const auto has_heard_all = [&] { return stays_on_loopback() && whole_answers() >= local.sockets.size(); };
+    const SocketList local = local_responders();
+    const auto has_heard_all = [&] {
+      return local.is_exact && stays_on_loopback() && whole_answers() >= local.sockets.size();
+    };
+    bool is_due = false;
     for (unsigned round = 1; round <= kMostRounds; ++round) {
       has_news_ = false;
       for (const auto& [endpoint, target] : targets_) ask(endpoint, target);
       for (const auto end = Clock::now() + kRound; Clock::now() < end;) {
         listen(end);
-        if (local.is_exact && !local.sockets.empty() && has_heard_all()) return nodes();
+        if (!local.sockets.empty() && has_heard_all()) return nodes();
       }
       const bool may_end =
           has_heard_all() || round >= (is_anyone_silent() ? kRoundsForTheSilent : kLeastRounds);
-      if (may_end && !has_news_ && !is_answer_due()) break;
+      // A daemon that has only just caught up with its queries has yet to be heard.
+      const bool was_due = std::exchange(is_due, is_answer_due());
+      if (may_end && !has_news_ && !is_due && !was_due) break;
     }
     return nodes();
   }
@@ -176,14 +182,19 @@ class Search {
 
   // The sockets of this machine that get our queries and might answer them.
   SocketList local_responders() const {
-    SocketList list = ipv4_udp_sockets();
-    std::erase_if(list.sockets, [&](const LocalSocket& socket) {
-      const Endpoint bound = Endpoint::of(socket.bound);
-      const Endpoint loopback = Endpoint::loopback_broadcast(bound.port);
-      if (!targets_.contains(loopback)) return true;
-      return seal_ ? bound != loopback && !bound.is_wildcard()
-                   : bound != loopback || socket.owner != geteuid();
-    });
+    SocketList list;
+    for (const auto& [endpoint, target] : targets_) {
+      if (endpoint != Endpoint::loopback_broadcast(endpoint.port)) continue;
+      const SocketList on_port = ipv4_udp_sockets(endpoint.port);
+      list.is_exact &= on_port.is_exact;
+      for (const LocalSocket& socket : on_port.sockets) {
+        const Endpoint bound = Endpoint::of(socket.bound);
+        if (seal_ ? bound == endpoint || bound.is_wildcard()
+                  : bound == endpoint && socket.owner == geteuid()) {
+          list.sockets.push_back(socket);
+        }
+      }
+    }
     return list;
   }
 

@@ -3,18 +3,18 @@
 #include <poll.h>
 #include <sys/fsuid.h>
 
-#include <atomic>
 #include <list>
 #include <random>
 #include <set>
-#include <thread>
 
 #include "common/discovery/discover.h"
 #include "common/discovery/responder.h"
 #include "common/schema/discovery.capnp.h"
+#include "tests/support/background.h"
 #include "tests/support/expectations.h"
 #include "tests/support/paths.h"
 #include "tests/support/scoped_variable.h"
+#include "tests/support/socket_turnover.h"
 #include "tests/support/subprocess.h"
 
 namespace dscuda::test {
@@ -44,23 +44,6 @@ Names names_of(const std::vector<FoundNode>& nodes) {
   for (const FoundNode& node : nodes) names.push_back(node.advert.host_name);
   return names;
 }
-
-// Repeats `turn` on a thread of its own.
-class Background {
- public:
-  explicit Background(const std::function<void()>& turn)
-      : thread_([this, turn] {
-          while (!done_) turn();
-        }) {}
-  ~Background() {
-    done_ = true;
-    thread_.join();
-  }
-
- private:
-  std::atomic<bool> done_ = false;
-  std::thread thread_;
-};
 
 std::optional<Datagram> next_datagram(const UniqueFd& socket, std::chrono::milliseconds patience) {
   await_socket(socket.get(), POLLIN, Clock::now() + patience);
@@ -198,11 +181,21 @@ TEST_F(Discovery, FindsTwoHundredDaemonsOnOnePortInOrder) {
 // A socket that closes while the kernel's list is read hides a daemon from that list.
 TEST_F(Discovery, FindsAllWhileOtherSocketsComeAndGo) {
   for (unsigned i = 0; i < 200; ++i) add(advert_of("lab", 1, 1000 + i), &cluster);
-  const Background others([] {
-    std::array<UniqueFd, 64> sockets;
-    for (UniqueFd& socket : sockets) socket = bound(open_udp(AF_INET), kLocalhost);
-  });
+  const SocketTurnover others;
   for (int i = 0; i < 20; ++i) ASSERT_EQ(find(cluster.member()).size(), 200);
+}
+
+TEST_F(Discovery, AsksTheOnlyDaemonAgainWhileOtherSocketsComeAndGo) {
+  const SocketTurnover others;
+  for (int i = 0; i < 100; ++i) {
+    const NodeAdvert advert = advert_of("lossy");
+    bool is_first = true;
+    const auto nodes = find_through([&](const Query& query) -> std::vector<Packet> {
+      if (std::exchange(is_first, false)) return {};
+      return write_replies(query.nonce, advert, kLocalhost.ip, cluster.seal());
+    });
+    ASSERT_EQ(names_of(nodes), Names{"lossy"}) << i;
+  }
 }
 
 TEST_F(Discovery, FindsNodesWithNoGpuAndWithTheMost) {

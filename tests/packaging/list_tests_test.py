@@ -20,7 +20,8 @@ class ListTests(unittest.TestCase):
             (folder / "CTestTestfile.cmake").write_text(listed)
             shutil.copy(BUILD / "tests/common_test", folder)
             ctest = ["ctest", "--test-dir", folder, "--no-tests=error", "-R"]
-            self.assertIn(b"[  PASSED  ] 1 test", subprocess.check_output([*ctest, "^PeerUser", "-V"]))
+            one_test = "^LocalSockets.APeersUser"
+            self.assertIn(b"[  PASSED  ] 1 test", subprocess.check_output([*ctest, one_test, "-V"]))
             alone = json.loads(subprocess.check_output([*ctest, "^Donors.OpenGl", "--show-only=json-v1"]))
             self.assertIn({"name": "RUN_SERIAL", "value": True}, alone["tests"][0]["properties"])
 
