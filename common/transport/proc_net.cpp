@@ -46,7 +46,7 @@ std::optional<LocalSocket> parse_row(const std::string& row) {
   return socket;
 }
 
-// Until `visit` returns false. Returns whether the list left room in its first page, and so was exact.
+// Until `visit` returns false. Returns whether the list was exact: readable, and within one page.
 template <class Visit>
 bool read_list(const char* path, Visit visit) {
   const UniqueFd list(::open(path, O_RDONLY | O_CLOEXEC));
@@ -63,7 +63,7 @@ bool read_list(const char* path, Visit visit) {
       row.clear();
     }
   }
-  return total + kMostRowBytes < kPageBytes;
+  return total > 0 && total + kMostRowBytes < kPageBytes;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "common/transport/local_sockets.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -58,6 +59,17 @@ TEST_F(LocalSockets, ALongListIsNotExact) {
     EXPECT_LE(count_at(address, list), 100);
     for (const LocalSocket& socket : list.sockets) EXPECT_EQ(socket.bound.port(), address.port());
   }
+}
+
+TEST_F(LocalSockets, AListThatCannotBeReadIsNotExact) {
+  const Address address = open_udp_sockets(1);
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit no_files{0, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &no_files), 0);
+  const SocketList list = ipv4_udp_sockets(address.port());
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_FALSE(list.is_exact);
 }
 
 TEST_F(LocalSockets, AnUnreadDatagramShows) {
