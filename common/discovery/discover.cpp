@@ -69,7 +69,7 @@ class Search {
 
   std::vector<FoundNode> run() {
     if (targets_.empty()) return {};
-    const SocketList local = local_responders();
+    const SocketList local = stays_on_loopback() ? local_responders() : SocketList{.is_exact = false};
     const auto has_heard_all = [&] {
       return local.is_exact && stays_on_loopback() && whole_answers() >= local.sockets.size();
     };
