@@ -52,11 +52,7 @@ Endpoint Endpoint::ipv4(std::uint32_t host_order, std::uint16_t port) {
   return endpoint;
 }
 
-Address Endpoint::address() const {
-  sockaddr_in6 wide{.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = scope};
-  std::memcpy(&wide.sin6_addr, ip.data(), ip.size());
-  return {reinterpret_cast<const sockaddr*>(&wide), sizeof wide};
-}
+Address Endpoint::address() const { return Address(bytes_of(ip), port, scope); }
 
 std::string Endpoint::host() const {
   const std::string text = address().host();

@@ -81,6 +81,14 @@ Address::Address(const sockaddr* address, socklen_t size) {
   }
 }
 
+Address::Address(Bytes ip, std::uint16_t port, std::uint32_t scope) {
+  sockaddr_in6 wide{.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = scope};
+  wide.sin6_addr.s6_addr32[2] = htonl(0xffff);
+  const std::size_t size = std::min(ip.size(), sizeof wide.sin6_addr);
+  std::memcpy(std::end(wide.sin6_addr.s6_addr) - size, ip.data(), size);
+  *this = Address(reinterpret_cast<const sockaddr*>(&wide), sizeof wide);
+}
+
 std::optional<Address> Address::local_end(int socket) { return end_of(socket, getsockname); }
 std::optional<Address> Address::remote_end(int socket) { return end_of(socket, getpeername); }
 

@@ -17,6 +17,7 @@ class Address {
  public:
   Address() = default;
   Address(const sockaddr* address, socklen_t size);
+  Address(Bytes ip, std::uint16_t port, std::uint32_t scope = 0);  // 4 or 16 bytes, in network order.
 
   static std::optional<Address> local_end(int socket);
   static std::optional<Address> remote_end(int socket);

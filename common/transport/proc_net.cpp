@@ -1,7 +1,6 @@
 #include "common/transport/proc_net.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 
 #include <algorithm>
 #include <array>
@@ -18,15 +17,12 @@ constexpr std::size_t kPageBytes = 4096;
 constexpr std::size_t kMostRowBytes = 256;
 constexpr unsigned kLooks = 3;  // At an inexact list, before a socket counts as absent.
 
-// The address is printed as 32-bit words in host order. IPv4 is mapped into IPv6.
-Address parse_address(const char* digits, unsigned port) {
-  sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(port)};
-  address.sin6_addr.s6_addr32[2] = htonl(0xffff);
+// The address is printed as 32-bit words in host order.
+Address parse_address(const char* digits, std::uint16_t port) {
+  std::array<std::uint32_t, 4> ip{};
   const std::size_t words = std::strlen(digits) / 8;
-  for (std::size_t i = 0; i < words; ++i) {
-    std::from_chars(digits + 8 * i, digits + 8 * (i + 1), address.sin6_addr.s6_addr32[4 - words + i], 16);
-  }
-  return {reinterpret_cast<const sockaddr*>(&address), sizeof address};
+  for (std::size_t i = 0; i < words; ++i) std::from_chars(digits + 8 * i, digits + 8 * (i + 1), ip[i], 16);
+  return {bytes_of(ip).first(words * sizeof ip[0]), port};
 }
 
 std::optional<LocalSocket> parse_row(const std::string& row) {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "common/base/unique_fd.h"
 
@@ -18,14 +17,7 @@ constexpr std::size_t kMostDatagramBytes = 8192;
 constexpr std::size_t kSurelyOnOnePage = 16;  // Sockets. About 30 fit.
 
 Address address_of(int family, const __be32 (&ip)[4], __be16 port) {
-  sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = port};
-  if (family == AF_INET6) {
-    std::memcpy(&address.sin6_addr, ip, sizeof ip);
-  } else {
-    address.sin6_addr.s6_addr32[2] = htonl(0xffff);
-    address.sin6_addr.s6_addr32[3] = ip[0];
-  }
-  return {reinterpret_cast<const sockaddr*>(&address), sizeof address};
+  return {bytes_of(ip).first(family == AF_INET6 ? sizeof ip : sizeof ip[0]), ntohs(port)};
 }
 
 LocalSocket socket_of(const inet_diag_msg& row) {
