@@ -105,6 +105,9 @@ CUDA_RESOURCE_DESC resource_of(wire::CreateView::Reader command, const Objects& 
   return resource;
 }
 
+// A mipmapped texture's handle may be an address instead.
+bool is_number(std::uint64_t handle) { return handle <= UINT32_MAX; }
+
 }  // namespace
 
 std::uint64_t Views::create(wire::CreateView::Reader command) {
@@ -130,11 +133,10 @@ std::uint64_t Views::create(wire::CreateView::Reader command) {
       if (!fillers.empty()) fillers.erase(fillers.begin());
     }
   }
-  const bool is_numbered = command.getType() != CU_RESOURCE_TYPE_MIPMAPPED_ARRAY;  // Else it is an address.
-  const View view = wanted != 0                   ? insist(wanted, sampling.has_value(), make)
-                    : leaves_gaps_ && is_numbered ? after_a_gap(make)
-                                                  : make();
-  if (is_numbered) latest_ = *view;
+  const View view = wanted != 0    ? insist(wanted, sampling.has_value(), make)
+                    : leaves_gaps_ ? after_a_gap(make)
+                                   : make();
+  if (is_number(*view)) latest_ = *view;
   objects_.add(ObjectId{command.getId()}, Kind::view, view);
   return *view;
 }

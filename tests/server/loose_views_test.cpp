@@ -25,6 +25,16 @@ class Viewer {
   }
   ~Viewer() { objects = {}; }
 
+  // From now on, in place of the array.
+  void view_a_mipmap(const Driver& cu) {
+    const CUDA_ARRAY3D_DESCRIPTOR shape{4, 4, 0, CU_AD_FORMAT_FLOAT, 1, 0};
+    CUmipmappedArray mipmap = nullptr;
+    check(cu.cuMipmappedArrayCreate(&mipmap, &shape, 2));
+    viewed_type_ = CU_RESOURCE_TYPE_MIPMAPPED_ARRAY;
+    viewed_id_ = ++last_id;
+    objects.add(ObjectId{viewed_id_}, Kind::mipmap, own(mipmap, cu.cuMipmappedArrayDestroy));
+  }
+
   // Over the array, unless an address is given.
   std::uint64_t create(std::uint64_t wanted, bool texture = true, std::uint64_t address = 0,
                        std::uint64_t bytes = 0) {
@@ -32,8 +42,8 @@ class Viewer {
     protocol::Outgoing<wire::CreateView> command;
     command->setId(++last_id);
     command->setHandle(wanted);
-    command->setType(address != 0 ? CU_RESOURCE_TYPE_LINEAR : CU_RESOURCE_TYPE_ARRAY);
-    command->setArray(1);
+    command->setType(address != 0 ? CU_RESOURCE_TYPE_LINEAR : viewed_type_);
+    command->setArray(viewed_id_);
     command->initRange().setAddress(address);
     command->getRange().setBytes(bytes);
     command->setFormat(CU_AD_FORMAT_FLOAT);
@@ -57,6 +67,8 @@ class Viewer {
 
  private:
   Owned<CUarray> array_;
+  CUresourcetype viewed_type_ = CU_RESOURCE_TYPE_ARRAY;
+  std::uint64_t viewed_id_ = 1;
   Views views_;
 };
 
@@ -147,6 +159,14 @@ TEST_P(WantedHandles, AreNotLostToTheDriversOwnCopies) {
     }
   }
   model = &driver;
+}
+
+TEST_P(WantedHandles, OfMipmapsHaveGapsToo) {
+  Viewer views(backend, false);
+  const std::uint64_t first = views.create(0);
+  views.view_a_mipmap(backend.driver());
+  EXPECT_EQ(views.create(0), first + Views::kGap);
+  EXPECT_EQ(views.create(0), first + 2 * Views::kGap);
 }
 
 TEST_P(WantedHandles, WithGapsStillFillThePoolAtALinearCost) {
