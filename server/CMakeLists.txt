@@ -37,7 +37,7 @@ add_library(
   event_times.cpp memory_cap.cpp state/aliases.cpp state/obstacles.cpp
   peer_pull.cpp peer_service.cpp state/live_view.cpp state/snapshot_view.cpp state/tracked_object.cpp
   scheduler/scheduler.cpp scheduler/slice_window.cpp scheduler/sliced_image.cpp scheduler/sliced_launch.cpp
-  scheduler/courtesy.cpp scheduler/gpu_device.cpp
+  scheduler/courtesy.cpp scheduler/gpu_device.cpp scheduler/lookout.cpp
   executor_libraries.cpp libraries/catalogue.cpp libraries/invocation.cpp libraries/libraries.cpp
   libraries/workshop.cpp
   executor_split.cpp scheduler/scheduler_range.cpp

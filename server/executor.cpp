@@ -83,7 +83,8 @@ void Executor::run_batch(Bytes batch) {
     protocol::IncomingMessage message(batch);
     const auto command = message.root<wire::Command>();
     CommandData data(*connection_, batch, command.getDataBytes());
-    run({command, ++sequence_, data});
+    const auto step = [&] { run({command, ++sequence_, data}); };
+    paced_ ? paced_->lookout().oversee(command, step) : step();
   }
 }
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "client/recovery/patient_wait.h"
-#include "common/calls/call.h"
+#include "common/calls/command_traits.h"
 
 namespace dscuda::client {
 namespace {
@@ -64,10 +64,8 @@ void Launcher::note(Command& command, Bytes answer) {
         graphs_[names.created].push_back(&kernels_.at(id).count_of(SplitForm::graph));
     }
   } else if (reader.isCall()) {
-    const std::uint32_t id = reader.getCall().getId();
-    if (id == calls::cuStreamWaitValue32_v2::kId || id == calls::cuStreamWaitValue64_v2::kId)
-      host_waits_.note_suspect();
-    if (id != calls::cuGraphLaunch::kId) return;
+    if (calls::waits_for_a_value(reader)) host_waits_.note_suspect();
+    if (reader.getCall().getId() != calls::cuGraphLaunch::kId) return;
     host_waits_.note_suspect();
     const auto graph = graphs_.find(names_in(reader).used.front());
     if (graph == graphs_.end()) return;

@@ -35,4 +35,10 @@ inline Traits traits_of(wire::Command::Reader command) {
   }
 }
 
+inline bool waits_for_a_value(wire::Command::Reader command) {
+  if (!command.isCall()) return false;
+  const std::uint32_t id = command.getCall().getId();
+  return id == cuStreamWaitValue32_v2::kId || id == cuStreamWaitValue64_v2::kId;
+}
+
 }  // namespace dscuda::calls

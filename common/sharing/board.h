@@ -12,7 +12,7 @@
 namespace dscuda::sharing {
 
 // Part of the file's name, so that servers of different layouts never meet.
-constexpr unsigned kBoardVersion = 2;
+constexpr unsigned kBoardVersion = 3;
 
 constexpr std::int64_t board_time(std::chrono::steady_clock::time_point time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();

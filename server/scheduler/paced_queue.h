@@ -3,6 +3,7 @@
 
 #include "server/scheduler/courtesy.h"
 #include "server/scheduler/gpu_device.h"
+#include "server/scheduler/lookout.h"
 #include "server/scheduler/pacing/library_calls.h"
 #include "server/scheduler/share.h"
 
@@ -12,9 +13,11 @@ class PacedQueue {
  public:
   PacedQueue(const Backend& backend, Completions& completions, const Share& share)
       : device_(backend, completions, share.settings.emulated_donor),
-        pacer_(device_, share.settings, *share.board, *share.seat) {}
+        pacer_(device_, share.settings, *share.board, *share.seat),
+        lookout_(backend, pacer_.commons()) {}
 
   pacing::Pacer& pacer() { return pacer_; }
+  Lookout& lookout() { return lookout_; }
   pacing::LibraryCalls& library_calls() { return library_calls_; }
   Courtesy courtesy() const { return Courtesy(pacer_.commons()); }
 
@@ -34,6 +37,7 @@ class PacedQueue {
  private:
   GpuDevice device_;
   pacing::Pacer pacer_;
+  Lookout lookout_;
   std::array<std::shared_ptr<pacing::Cost>, 3> costs_{
       std::make_shared<pacing::Cost>(), std::make_shared<pacing::Cost>(), std::make_shared<pacing::Cost>()};
   pacing::LibraryCalls library_calls_{pacer_};

@@ -68,6 +68,16 @@ TEST(Guests, GetAQuarterOfTheTimeBesideAKernelThatNeverEnds) {
   }
 }
 
+TEST(Guests, DoNotTakeAKernelThatHangsUnexpectedlyForABusyDonor) {
+  const Outcome outcome = simulate({.donor = arriving({}),
+                                    .guests = {{.waves = 0.1, .wave = 0.01, .hangs_at = 100}, kReadsEachStep},
+                                    .from = 8000,
+                                    .until = 10000});
+  EXPECT_GT(outcome.shares[1], 0.04);  // A busy donor would leave it under 0.004.
+  EXPECT_FALSE(outcome.starved[1]);
+  EXPECT_EQ(outcome.state, sharing::DonorState::unknown);
+}
+
 TEST(Guests, DoNotKeepTheDonorUnheardWithEachOthersLongCalls) {
   const Guest guest{
       .waves = 1, .wave = 3000, .divisible = false, .library = LibraryUse{.repeats_shape = false}};

@@ -155,7 +155,13 @@ void run_program(const Scenario& scenario, World& world, std::size_t index, Simu
     if (std::exchange(spins, false)) world.gpu.cut_short(index);
     for (; world.gpu.has_work(index); device.wake_at(device.now() + 0.05)) pacer.tick();
     pacer.catch_up();
+    if (world.gpu.now() > guest.hangs_at) break;
     device.wake_at(device.now() + kRoundTrip);
+  }
+  world.gpu.queue_work(index, 1e9);
+  for (;;) {
+    device.wake_at(device.now() + 1000);
+    pacer.commons().note_long_work(true, device.now());
   }
 }
 

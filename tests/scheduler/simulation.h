@@ -29,6 +29,7 @@ struct Guest {
   int launches_between_waits = 1;
   Ms starts_at = 0;
   Ms dies_at = kNever;
+  Ms hangs_at = kNever;             // In work that its pacer knows nothing of, so only its lookout tells.
   bool first_launch_spins = false;  // Until the program's first wait.
   bool leaving = false;
   std::optional<LibraryUse> library;

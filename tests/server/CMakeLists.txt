@@ -1,7 +1,7 @@
 include(../preprocessor/fat_binary.cmake)
 
-add_executable(server_test faults_test.cpp input_test.cpp job.cpp modules_test.cpp peer_test.cpp pull_test.cpp
-               snapshot_test.cpp state_test.cpp)
+add_executable(server_test faults_test.cpp input_test.cpp job.cpp lookout_test.cpp modules_test.cpp peer_test.cpp
+               pull_test.cpp snapshot_test.cpp state_test.cpp)
 target_sources(server_test PRIVATE loose_addresses_test.cpp loose_events_test.cpp loose_views_test.cpp
                paced_test.cpp scheduler_test.cpp split_lines_test.cpp split_member_test.cpp split_merge_test.cpp)
 target_link_libraries(server_test PRIVATE dscuda_server dscuda_test_support GTest::gtest_main)

@@ -11,6 +11,7 @@ using Words = std::array<std::uint64_t, sizeof(DonorModel) / 8>;
 
 constexpr double kForgiveness = 0.02;
 constexpr Ms kLongestClaim = 20'000;
+constexpr Ms kLongWorkClaim = 1500;
 constexpr Ms kLongestLead = 3'600'000;  // Of one guest over another.
 constexpr Ms kWaiting = 20;
 constexpr Ms kAttentive = 1.2;
@@ -20,7 +21,7 @@ constexpr Ms kForesight = 30'000;
 std::int64_t nanoseconds(Ms time) { return static_cast<std::int64_t>(time * 1e6); }
 
 // A claim that ends absurdly late is void.
-bool holds(Ms until, Ms now) { return until > now && until < now + kLongestClaim; }
+bool holds(Ms until, Ms now, Ms longest = kLongestClaim) { return until > now && until < now + longest; }
 
 }  // namespace
 
@@ -29,7 +30,8 @@ Commons::Commons(sharing::Board& board, sharing::Seat& seat)
       seat_(seat),
       shared_(*reinterpret_cast<Shared*>(board.pacing.data())),
       mine_(shared_.guests.at(&seat - board.seats.data())) {
-  mine_.working_until = mine_.side_work_until = mine_.waiting_until = mine_.served = 0;
+  mine_.working_until = mine_.side_work_until = mine_.long_work_until = mine_.waiting_until = mine_.served =
+      0;
   const std::uint32_t needed = &seat - board.seats.data() + 1;
   for (std::uint32_t used = shared_.seats_used; used < needed;) {
     if (shared_.seats_used.compare_exchange_weak(used, needed)) break;
@@ -52,6 +54,10 @@ void Commons::note_working(Ms until, Ms now) {
 
 void Commons::note_side_work(Ms until) const { mine_.side_work_until = until; }
 
+void Commons::note_long_work(bool has_some, Ms now) const {
+  mine_.long_work_until = has_some ? now + kLongWorkClaim : 0;
+}
+
 Commons::Others Commons::others(Ms now) const {
   Others found;
   const std::size_t used = std::min<std::size_t>(shared_.seats_used, sharing::kSeats);
@@ -61,7 +67,7 @@ Commons::Others Commons::others(Ms now) const {
     // Two words must agree, since one stray word among so many seats may well look like a claim.
     const bool working = holds(guest.working_until, now) && std::abs(now - guest.watched) < kLongestClaim;
     const bool waiting = holds(guest.waiting_until, now);
-    found.working |= working;
+    found.working |= working || holds(guest.long_work_until, now, 2 * kLongWorkClaim);
     found.unwatched |= holds(guest.side_work_until, now) || (working && guest.watched < now - kAttentive);
     found.waiting |= waiting;
     found.ahead |= waiting && guest.served < mine_.served;

@@ -24,7 +24,8 @@ class Commons {
 
   // This guest has work on the GPU until `until` at the latest, and is watching it.
   void note_working(Ms until, Ms now);
-  void note_side_work(Ms until) const;  // Unwatched. For any thread.
+  void note_side_work(Ms until) const;               // Unwatched. For any thread.
+  void note_long_work(bool has_some, Ms now) const;  // Renew it each second. For any thread.
   void note_answer(Ms now) { shared_.answered.store(now, std::memory_order_relaxed); }
   Ms last_answer() const { return shared_.answered; }
 
@@ -48,6 +49,7 @@ class Commons {
 
   // For the daemon.
   void publish(const DonorModel& model, Ms now);
+  void withdraw_reading() { board_.reading.state = sharing::DonorState::unknown; }
   void note_starved(bool starved, Ms now);
   bool donor_is_busy() const { return board_.reading.state == sharing::DonorState::busy; }
   bool leaving(Ms now) const;
@@ -59,6 +61,7 @@ class Commons {
   struct Guest {
     std::atomic<Ms> working_until;
     std::atomic<Ms> side_work_until;
+    std::atomic<Ms> long_work_until;
     std::atomic<Ms> watched;
     std::atomic<Ms> waiting_until;
     std::atomic<Ms> served;

@@ -242,6 +242,10 @@ void Pacer::begin_turn() {
 
   DonorModel model = commons_.load(now);
   if (model.state == DonorState::idle) model.state = DonorState::unknown;
+  if (crowded && model.state == DonorState::busy) {  // What was heard may have been a guest.
+    model.state = DonorState::unknown;
+    commons_.withdraw_reading();
+  }
   const bool first_look = model.heard == 0 || model.load == 0;
   model.credit -= std::exchange(debt_, 0);
   add_credit(model, settings_, commons_.leaving(now), now);
