@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -26,6 +27,14 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   std::vector<char*> pointers(strings.size() + 1);
   for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
   return pointers;
+}
+
+// With no limit, Linux puts a process's mappings too low for a server to get clear of its client's.
+void limit_stack() {
+  if (rlimit stack{}; getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur == RLIM_INFINITY) {
+    stack.rlim_cur = 8 * kMiB;
+    setrlimit(RLIMIT_STACK, &stack);
+  }
 }
 
 std::vector<std::string> sharing_flags(const Options& options, int board_file) {
@@ -165,6 +174,7 @@ void ServerLauncher::become_server(pid_t daemon, std::initializer_list<int> inhe
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   setsid();
+  limit_stack();
   if (output_ >= 0) {
     dup2(output_, STDOUT_FILENO);
     dup2(output_, STDERR_FILENO);

@@ -47,6 +47,6 @@ target_link_libraries(dscuda_server PUBLIC dscuda_protocol dscuda_mirror dscuda_
                       dscuda_library_descriptions dscuda_pacing dscuda_peer dscuda_preprocessor dscuda_sharing ${CMAKE_DL_LIBS})
 
 add_subdirectory(confinement)
-add_executable(dscudasvr main.cpp)
+add_executable(dscudasvr main.cpp mapping_area.cpp)
 target_link_libraries(dscudasvr PRIVATE dscuda_confinement)
 target_link_libraries(dscudasvr PRIVATE dscuda_server dscuda_control Boost::program_options)

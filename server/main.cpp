@@ -15,6 +15,7 @@
 #include "common/sharing/board_file.h"
 #include "server/confinement/confinement.h"
 #include "server/executor.h"
+#include "server/mapping_area.h"
 #include "server/memory_cap.h"
 #include "server/scheduler/share.h"
 
@@ -178,6 +179,7 @@ std::string confinement_hint(const Options& options) {
 int main(int argc, char** argv) {
   try {
     if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
+    dscuda::server::leave_usual_mapping_area();
     prctl(PR_SET_TIMERSLACK, 1000);  // The waits between looks at the device are microseconds long.
     dscuda::server::run(dscuda::server::parse_options(argc, argv));
   } catch (const boost::program_options::error& error) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstring>
@@ -74,6 +75,18 @@ class Job : public testing::Test {
 
 int growth(const nlohmann::json& before, const nlohmann::json& after, const char* key) {
   return after.at(key).get<int>() - before.at(key).get<int>();
+}
+
+TEST_F(Job, DaemonWithNoStackLimitServesACrowdedProgram) {
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_STACK, &usual), 0);
+  const rlimit none{RLIM_INFINITY, usual.rlim_max};
+  if (setrlimit(RLIMIT_STACK, &none) != 0) GTEST_SKIP() << "the stack has a hard limit";
+  site();
+  ASSERT_EQ(setrlimit(RLIMIT_STACK, &usual), 0);
+  const Outcome outcome =
+      site().start(test_program("memory"), {"managed_variable_in_a_crowded_address_space"}).wait();
+  EXPECT_EQ(outcome.status, 0) << describe(outcome);
 }
 
 TEST_F(Job, SecondRunUploadsNoModule) {

@@ -358,6 +358,22 @@ CASE(managed_variable_by_address_and_symbol) {
   REQUIRE(value == 121212);
 }
 
+static void occupy_addresses(std::uintptr_t from, std::uintptr_t to) {
+  constexpr std::uintptr_t kStep = 1 << 30;
+  for (; from < to; from += kStep) {
+    // It fails where something is there already.
+    (void)mmap(reinterpret_cast<void*>(from), kStep, PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+  }
+}
+
+// A large program takes some of the area where Linux puts mappings. This one takes it all.
+SOLO_CASE(managed_variable_in_a_crowded_address_space) {
+  occupy_addresses(0x6f00'0000'0000, 0x7ffb'0000'0000);
+  occupy_addresses(0x0500'0000'0000, 0x1600'0000'0000);  // The area under `ulimit -s unlimited`.
+  take_turns(&managed_values[3], &managed_values[3]);
+}
+
 CASE(stream_ordered_allocation) {
   int* results = pinned<int>(20);
   cudaStream_t stream = new_stream();
