@@ -7,6 +7,7 @@
 
 #include "common/base/sticky.h"
 #include "common/protocol/box.h"
+#include "common/protocol/view_handle.h"
 #include "server/resources.h"
 
 namespace dscuda::server {
@@ -105,9 +106,6 @@ CUDA_RESOURCE_DESC resource_of(wire::CreateView::Reader command, const Objects& 
   return resource;
 }
 
-// A mipmapped texture's handle may be an address instead.
-bool is_number(std::uint64_t handle) { return handle <= UINT32_MAX; }
-
 }  // namespace
 
 std::uint64_t Views::create(wire::CreateView::Reader command) {
@@ -136,7 +134,7 @@ std::uint64_t Views::create(wire::CreateView::Reader command) {
   const View view = wanted != 0    ? insist(wanted, sampling.has_value(), make)
                     : leaves_gaps_ ? after_a_gap(make)
                                    : make();
-  if (is_number(*view)) latest_ = *view;
+  if (protocol::is_view_number(*view)) latest_ = *view;
   objects_.add(ObjectId{command.getId()}, Kind::view, view);
   return *view;
 }

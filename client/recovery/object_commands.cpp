@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/calls/command_traits.h"
+#include "common/protocol/view_handle.h"
 
 namespace dscuda::client {
 namespace {
@@ -117,15 +118,14 @@ Names names_in(wire::Command::Reader command) {
   }
 }
 
-bool can_be_aliased(Bytes view_answer) { return view_handle(view_answer) > UINT32_MAX; }
-
 std::unique_ptr<Command> make_repeatable(Command& command, Bytes answer) {
   if (command->isFindVariable()) {
     return alias(command->getFindVariable().getId(),
                  protocol::IncomingMessage(answer).root<wire::Range>().getAddress());
   }
   if (!command->isCreateView()) return nullptr;
-  if (can_be_aliased(answer)) return alias(command->getCreateView().getId(), view_handle(answer));
+  if (!protocol::is_view_number(view_handle(answer)))
+    return alias(command->getCreateView().getId(), view_handle(answer));
   command->getCreateView().setHandle(view_handle(answer));
   return nullptr;
 }

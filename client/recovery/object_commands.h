@@ -31,10 +31,6 @@ constexpr std::uint64_t kLibraryCodeFlag = std::uint64_t{1} << 62;
 
 Names names_in(wire::Command::Reader command);
 
-// Most views' handles are small numbers, which other servers can be made to give too. A mipmap's may not
-// be, but then it is large enough to be told from a kernel's other arguments.
-bool can_be_aliased(Bytes view_answer);
-
 // For a creation that has been answered with a number that only this server would choose. Either
 // changes `command` to ask for that number, or gives the setting that makes it an alias.
 std::unique_ptr<Command> make_repeatable(Command& command, Bytes answer);
