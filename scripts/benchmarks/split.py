@@ -84,6 +84,15 @@ class Dynamics:
                             if "compute_forces" in kernel["name"] for share in kernel.get("last_shares", [])}
         return numbers("# ms per step", text)[0]
 
+    def rate(self, members: list[Remote], steps: int = STEPS) -> float:
+        return 1000 / self.step_ms(members, steps)
+
+    def rate_apart(self, members: list[Remote]) -> float:
+        """The steps a second of a separate job on each member, added up. It is what the host's cores give
+        when all are busy, and so the most that splitting could."""
+        with ThreadPoolExecutor(len(members)) as pool:
+            return sum(pool.map(lambda member: self.rate([member], STEPS // 2), members))
+
 
 def too_few_cores(name: str, needed: int, cores: list[int]) -> Row:
     return Row(name, "", None, None, f"not measured: it needs {needed} cores, and there are {len(cores)}")
@@ -101,20 +110,26 @@ def measure_scaling(bench: Bench, cores: list[int]) -> list[Row]:
         dynamics = Dynamics(bench, cores[0])
         possible = [count for count in LEAST_GAINS if count < len(cores)]
         equal = [member([core]) for core in cores[1:1 + max(possible, default=0)]]
-        one_ms = dynamics.step_ms(equal[:1]) if equal else 0
+        alone: list[float] = []
+        pairs: dict[int, list[tuple[float, float]]] = {count: [] for count in possible}
+        for _ in range(bench.repeats if possible else 0):
+            alone.append(dynamics.rate(equal[:1]))
+            for count, taken in pairs.items():
+                taken.append((dynamics.rate(equal[:count]), dynamics.rate_apart(equal[:count])))
         for count, gain in LEAST_GAINS.items():
-            name = f"emulated: {count} equal members, against one"
+            name = f"emulated: {count} equal members, against"
             if count in possible:
-                rate = 1000 / dynamics.step_ms(equal[:count])
-                rows.append(compared(name, "steps a s", 1000 / one_ms, rate, least=gain))
+                together, apart = (statistics.median(rates) for rates in zip(*pairs[count]))
+                rows += [compared(f"{name} one", "steps a s", statistics.median(alone), together, least=gain),
+                         compared(f"{name} separate jobs", "steps a s", apart, together)]
             else:
-                rows.append(too_few_cores(name, count + 1, cores))
+                rows.append(too_few_cores(f"{name} one", count + 1, cores))
         if len(cores) < FAST_CORES + 2:
             return [*rows, too_few_cores(unequal, FAST_CORES + 2, cores)]
 
         slow, fast = equal[0], member(cores[2:2 + FAST_CORES])
         fast_ms = dynamics.step_ms([fast])
-        duty = one_ms / (fast_ms * FAST_PERCENT / (100 - FAST_PERCENT))
+        duty = 1000 / statistics.median(alone) / (fast_ms * FAST_PERCENT / (100 - FAST_PERCENT))
         with throttled(slow, duty):
             slow_ms = dynamics.step_ms([slow], STEPS // 2)
         with throttled(slow, duty):
